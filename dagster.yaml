@@ -1,0 +1,1 @@
+icuflow/assets/dagster.yaml

@@ -1,0 +1,3 @@
+from icuflow.cli import main
+
+main()

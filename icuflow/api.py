@@ -1,0 +1,72 @@
+"""Runs a study, or says what a run would do."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from icuflow.assets.home import Home
+from icuflow.assets.listener import Listener
+from icuflow.errors import StepFailed, UserError
+from icuflow.pipeline.store.manifest import Manifest
+from icuflow.pipeline.store.step import Step
+from icuflow.pipeline.store.workspace import Status, Workspace
+from icuflow.workflow.plan import Plan, survey
+
+
+@dataclass(frozen=True)
+class Result:
+    """Steps by name."""
+
+    built: list[str]
+    up_to_date: list[str]
+
+
+class Recorder(Listener):
+    def __init__(self) -> None:
+        self.built: list[str] = []
+        self.failures: dict[str, Exception] = {}
+
+    def finished(self, step: Step, manifest: Manifest, was_built: bool) -> None:
+        if was_built:
+            self.built.append(step.name)
+
+    def failed(self, step: Step, error: Exception) -> None:
+        self.failures[step.name] = error
+
+
+def run(study: str | Path, task: str | None = None, until: str | None = None) -> Result:
+    """Rebuild what is out of date. Raises UserError or StepFailed once all that can run has run."""
+    plan = Plan.load(Path(study))
+    return run_steps(plan, plan.select(task, until), Recorder())
+
+
+def status(study: str | Path, task: str | None = None) -> dict[str, Status]:
+    """By step: its `state` ("up to date", "will run" or "may run") and the `reasons`."""
+    plan = Plan.load(Path(study))
+    statuses = survey(Workspace(plan.study.workspace), plan.select(task))
+    return {step.name: found for step, found in statuses.items()}
+
+
+def run_steps(plan: Plan, steps: list[Step], recorder: Recorder) -> Result:
+    workspace = Workspace(plan.study.workspace)
+    workspace.create()
+    home = Home(workspace)
+    due: dict[Step, None] = {}
+    for step, found in survey(workspace, steps).items():
+        follows_due = any(parent in due for parent in step.parents)
+        if follows_due or not found.is_current or not home.has_reported(step):
+            due[step] = None
+    if due:
+        from icuflow.assets.execution import materialise
+
+        has_succeeded = materialise(plan, list(due), home, recorder)
+        _raise_failures(recorder.failures)
+        if not has_succeeded:
+            raise StepFailed("Dagster could not finish the run. `icuflow ui` shows its log.")
+    return Result(recorder.built, [step.name for step in steps if step.name not in recorder.built])
+
+
+def _raise_failures(failures: dict[str, Exception]) -> None:
+    if failures:
+        are_mistakes = all(isinstance(error, UserError) for error in failures.values())
+        message = "\n".join(f"{name}: {error}" for name, error in failures.items())
+        raise UserError(message) if are_mistakes else StepFailed(message)

@@ -1,0 +1,36 @@
+"""Materialises assets in this process, into the same history that the UI shows."""
+
+import dagster as dg
+
+from icuflow.assets.definitions import definitions_of
+from icuflow.assets.home import JOB, Home
+from icuflow.assets.listener import Listener
+from icuflow.assets.raw import key_of
+from icuflow.pipeline.store.step import Step
+from icuflow.workflow.plan import Plan
+
+
+def open_instance(home: Home) -> dg.DagsterInstance:
+    home.install()
+    # Two processes that create Dagster's databases at once would collide.
+    with home.creating():
+        return dg.DagsterInstance.from_config(str(home.folder))
+
+
+def materialise(plan: Plan, steps: list[Step], home: Home, listener: Listener) -> bool:
+    """Returns whether Dagster saw the run succeed."""
+    job = definitions_of(plan, listener).resolve_job_def(JOB)
+    with open_instance(home) as instance:
+        result = job.execute_in_process(
+            instance=instance,
+            asset_selection=[key_of(step) for step in steps],
+            raise_on_error=False,
+            run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
+        )
+    if any(
+        event.step_failure_data.error_source
+        and event.step_failure_data.error_source.name == "INTERRUPT"
+        for event in result.get_step_failure_events()
+    ):
+        raise KeyboardInterrupt
+    return result.success

@@ -1,0 +1,20 @@
+"""What a run tells whoever started it."""
+
+from icuflow.pipeline.store.manifest import Manifest
+from icuflow.pipeline.store.step import Step
+
+
+class Listener:
+    """Ignores everything. The terminal has one that shows it."""
+
+    def waiting(self) -> None:
+        """Another run holds the workspace."""
+
+    def started(self, step: Step) -> None: ...
+
+    def progress(self, step: Step, what: str, done: int, total: int) -> None:
+        """A total of 0 means that it is not known."""
+
+    def finished(self, step: Step, manifest: Manifest, was_built: bool) -> None: ...
+
+    def failed(self, step: Step, error: Exception) -> None: ...

@@ -1,0 +1,93 @@
+"""The `icuflow` command. Each subcommand imports what it needs, so that `--help` is instant."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from icuflow.errors import StepFailed, UserError
+
+_STUDY = click.argument("study", type=click.Path(path_type=Path))
+_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+_TASK = click.option("--task", help="Only this task and its sources.")
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (UserError, StepFailed, OSError) as error:
+            click.echo(f"Error: {error}", err=True)
+            sys.exit(2 if isinstance(error, UserError) else 1)
+        except KeyboardInterrupt:
+            click.echo("Stopped. Finished work is kept.", err=True)
+            sys.exit(130)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="icuflow")
+def main() -> None:
+    """Machine learning on ICU records, from raw files to evaluated models."""
+
+
+@main.command()
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path), default="icuflow-demo")
+def demo(folder: Path) -> None:
+    """Generate synthetic data in FOLDER, and run a study on it."""
+    from icuflow.cli.starters import write_demo
+    from icuflow.cli.terminal import run_in_terminal
+
+    click.echo("The data are synthetic, with a planted signal. The scores say nothing of patients.")
+    study = write_demo(folder)
+    click.echo(f"Afterwards, see it in Dagster with: icuflow ui {study}")
+    run_in_terminal(study, None, None)
+
+
+@main.command()
+@click.option("--mimic", type=_FOLDER, help="The folder of MIMIC-IV, with hosp/ and icu/.")
+@click.option("--eicu", type=_FOLDER, help="The folder of eICU-CRD.")
+def init(mimic: Path | None, eicu: Path | None) -> None:
+    """Write a commented study.toml in this folder."""
+    from icuflow.cli.starters import write_study
+
+    write_study(Path("study.toml"), mimic, eicu)
+    first = "" if mimic or eicu else "set the source's path in it, then "
+    click.echo(f"Wrote study.toml. Next, {first}run: icuflow run study.toml")
+
+
+@main.command()
+@_STUDY
+@_TASK
+@click.option(
+    "--until", type=click.Choice(["sources", "cohort", "features"]), help="Stop after this layer."
+)
+def run(study: Path, task: str | None, until: str | None) -> None:
+    """Build all that is out of date in STUDY, and nothing else."""
+    from icuflow.cli.terminal import run_in_terminal
+
+    run_in_terminal(study, task, until)
+
+
+@main.command()
+@_STUDY
+@_TASK
+def status(study: Path, task: str | None) -> None:
+    """Say what a run of STUDY would build, and why."""
+    from icuflow.cli.terminal import show_status
+
+    show_status(study, task)
+
+
+@main.command()
+@_STUDY
+@click.option("--port", type=click.IntRange(1, 65535), help="Default: the first free from 3000.")
+@click.option("--read-only", is_flag=True, help="Let nobody start runs from the browser.")
+def ui(study: Path, port: int | None, read_only: bool) -> None:
+    """Serve Dagster's web UI, with the schedule and sensor of STUDY."""
+    from icuflow.assets.server import serve
+
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.default_int_handler)
+    serve(study, port, read_only, lambda url: click.echo(f"Serving {url} (Ctrl-C stops it)"))

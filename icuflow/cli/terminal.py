@@ -1,0 +1,116 @@
+"""Progress, results and status as a terminal shows them."""
+
+from collections import Counter
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+from icuflow import api
+from icuflow.errors import StepFailed, UserError
+from icuflow.pipeline.store.manifest import Manifest
+from icuflow.pipeline.store.step import Step
+from icuflow.pipeline.store.workspace import Workspace
+from icuflow.workflow.plan import Plan
+
+
+def _console() -> Console:
+    return Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+class _Display(api.Recorder):
+    def __init__(self, bars: Progress) -> None:
+        super().__init__()
+        self.bars = bars
+        self.bar = bars.add_task("checking the files", total=None)
+
+    def waiting(self) -> None:
+        self.bars.console.print("Waiting for another run on this workspace to end.")
+
+    def started(self, step: Step) -> None:
+        self.bars.remove_task(self.bar)
+        self.bar = self.bars.add_task(step.name, total=None)
+
+    def progress(self, step: Step, what: str, done: int, total: int) -> None:
+        text = f"{step.name}: {what}" if total else f"{step.name}: {done:,} {what}"
+        self.bars.update(self.bar, description=text, completed=done, total=total or None)
+
+    def finished(self, step: Step, manifest: Manifest, was_built: bool) -> None:
+        super().finished(step, manifest, was_built)
+        if was_built:
+            self.bars.console.print(f"built   {step.name} ({manifest.seconds:.1f} s)")
+            for check in manifest.summary.checks:
+                if not check.passed:
+                    self.bars.console.print(f"  note: {check.detail}", style="yellow")
+
+    def failed(self, step: Step, error: Exception) -> None:
+        super().failed(step, error)
+        self.bars.console.print(f"failed  {step.name}", style="red")
+
+
+def run_in_terminal(study: Path, task: str | None, until: str | None) -> None:
+    plan, console = Plan.load(study), _console()
+    steps = plan.select(task, until)
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
+    bars = Progress(*columns, console=console, transient=True)
+    display = _Display(bars)
+    try:
+        with bars if console.is_terminal else nullcontext():
+            result = api.run_steps(plan, steps, display)
+    except (UserError, StepFailed):
+        if any("/models/" in name for name in display.failures):  # the other models still count
+            _show_results(console, plan, steps)
+        raise
+    _show_results(console, plan, steps)
+    console.print(f"{len(result.built)} built, {len(result.up_to_date)} up to date")
+
+
+def _show_results(console: Console, plan: Plan, steps: list[Step]) -> None:
+    workspace = Workspace(plan.study.workspace)
+    current = [step for step, status in workspace.survey(steps).items() if status.is_current]
+    for task in plan.study.tasks:
+        own = [step for step in current if step.name.startswith(f"tasks/{task}/")]
+        rows = [
+            row
+            for step in own
+            if "/scores/" in step.name
+            for row in workspace.manifest(step).summary.tables["metrics"]
+            if row["split"] != "validation"
+        ]
+        if rows:
+            console.print(_metrics_table(task, rows))
+        for note in sorted({f"{r['source']} {r['split']}: {r['note']}" for r in rows if r["note"]}):
+            console.print(note)
+        for step in own:
+            if step.output.endswith(".html"):
+                console.print(f"Report: {workspace.root / step.output}")
+
+
+def _metrics_table(task: str, rows: list[dict[str, Any]]) -> Table:
+    metrics = ("auroc", "auprc")
+    table = Table(task, "model", "AUROC (95% CI)", "AUPRC (95% CI)", box=box.SIMPLE_HEAD)
+    cells: dict[tuple[str, str], dict[str, str]] = {}
+    for row in sorted(rows, key=lambda row: (row["split"] != "test", row["source"])):
+        value = "-" if row["value"] is None else f"{row['value']:.3f}"
+        interval = "" if row["low"] is None else f" ({row['low']:.3f}-{row['high']:.3f})"
+        key = (f"{row['source']} {row['split']}", row["model"])
+        cells.setdefault(key, {})[row["metric"]] = value + interval
+    for key, values in cells.items():
+        table.add_row(*key, *(values[metric] for metric in metrics))
+    return table
+
+
+def show_status(study: Path, task: str | None) -> None:
+    console, statuses = _console(), api.status(study, task)
+    for name, status in statuses.items():
+        if not status.is_current:
+            style = "dim" if status.state == "may run" else ""
+            console.print(f"{status.state:9} {name}: {'; '.join(status.reasons)}", style=style)
+    counts = Counter(status.state for status in statuses.values())
+    if counts["may run"]:
+        console.print("A step that may run does so only if the content of an input changes.")
+    console.print(", ".join(f"{counts[s]} {s}" for s in ("will run", "may run", "up to date")))

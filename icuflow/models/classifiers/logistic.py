@@ -1,0 +1,77 @@
+"""Logistic regression on summary features, each replaced by its rank among training patients."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from torch import Tensor
+
+from icuflow.models.contract import Curve, Fit, Model
+from icuflow.models.inputs import Examples, Summaries
+
+_PERCENTILES = np.linspace(1, 99, 50)
+
+
+@dataclass(frozen=True)
+class LogisticSettings:
+    penalties: tuple[float, ...] = (300, 100, 30, 10, 3)
+    """Strengths of the L2 penalty to try. The one with the least validation loss is kept."""
+
+    def __post_init__(self) -> None:
+        if not self.penalties or min(self.penalties) <= 0:
+            raise ValueError("penalties must list numbers above 0")
+
+
+class Logistic(Model):
+    representation = "summary"
+    Settings = LogisticSettings
+    is_random = False
+
+    def __init__(self, settings: LogisticSettings, example: Summaries) -> None:
+        self.settings = settings
+        self.learned: dict[str, np.ndarray] = {}
+
+    def _ranks(self, inputs: Summaries) -> np.ndarray:
+        """From -0.5 to 0.5, with ties at their middle and missing values at 0."""
+        features = inputs.flat().numpy()
+        ranks = np.empty(features.shape)
+        for index, (values, knots) in enumerate(
+            zip(features.T, self.learned["knots"], strict=True)
+        ):
+            below, up_to = np.searchsorted(knots, values), np.searchsorted(knots, values, "right")
+            ranks[:, index] = np.where(
+                np.isnan(values), 0, (below + up_to) / (2 * len(knots)) - 0.5
+            )
+        return ranks
+
+    def fit(self, train: Examples, validation: Examples, fit: Fit) -> Curve:
+        assert isinstance(train.inputs, Summaries) and isinstance(validation.inputs, Summaries)
+        measured = [column[~np.isnan(column)] for column in train.inputs.flat().numpy().T]
+        knots = [np.percentile(values if values.size else 0, _PERCENTILES) for values in measured]
+        self.learned = {"knots": np.array(knots)}
+        ranks, held_out = self._ranks(train.inputs), self._ranks(validation.inputs)
+        regression = LogisticRegression(max_iter=1000, warm_start=True)
+        least_loss = np.inf
+        for done, penalty in enumerate(self.settings.penalties, start=1):
+            regression.set_params(C=1 / penalty).fit(ranks, train.label.numpy())
+            loss = log_loss(validation.label, regression.predict_proba(held_out), labels=[0, 1])
+            if loss < least_loss:
+                least_loss = loss
+                self.learned["weights"] = regression.coef_[0].copy()
+                self.learned["intercept"] = regression.intercept_.copy()
+            fit.progress(done, len(self.settings.penalties))
+        return []
+
+    def logits(self, inputs: Summaries) -> Tensor:
+        return torch.tensor(
+            self._ranks(inputs) @ self.learned["weights"] + self.learned["intercept"]
+        )
+
+    def state(self) -> dict[str, np.ndarray]:
+        return self.learned
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        self.learned = dict(state)

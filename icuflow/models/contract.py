@@ -1,0 +1,57 @@
+"""What every model provides. Seeds, calibration, bundles and evaluation are common to all."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from torch import Tensor
+
+from icuflow.models.inputs import Examples
+
+Curve = list[dict[str, float]]
+"""A row for each epoch or boosting round."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    seed: int
+    checkpoint: Path | None = None
+    """Where an interrupted fit leaves what it needs to go on."""
+    progress: Callable[[int, int], None] = lambda done, total: None
+
+
+class Model(ABC):
+    representation: ClassVar[str]
+    """"summary", "hourly" or "graphs". Write it as a literal: the catalog reads it unimported."""
+    Settings: ClassVar[type[Any]]
+    """A frozen dataclass with a default for every field."""
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    is_random: ClassVar[bool] = True
+    """If not, one fit stands for all seeds."""
+
+    @abstractmethod
+    def __init__(self, settings: Any, example: Any) -> None:
+        """`example` holds inputs of the model's representation, and is only for their sizes."""
+
+    @abstractmethod
+    def fit(self, train: Examples, validation: Examples, fit: Fit) -> Curve: ...
+
+    @abstractmethod
+    def logits(self, inputs: Any) -> Tensor:
+        """One for each stay, on the CPU, whatever other stays come with it."""
+
+    @abstractmethod
+    def state(self) -> dict[str, np.ndarray]:
+        """All that `fit` learned, as arrays that need no pickle."""
+
+    @abstractmethod
+    def restore(self, state: Mapping[str, np.ndarray]) -> None: ...
+
+
+def require_within(settings: Any, low: float, high: float, *names: str) -> None:
+    for name in names:
+        if not low <= getattr(settings, name) <= high:
+            raise ValueError(f"{name} must be from {low:g} to {high:g}")

@@ -1,0 +1,39 @@
+"""The base of the neural networks: a subclass gives its layers and `forward`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from icuflow.models import trainer
+from icuflow.models.contract import Curve, Fit, Model
+from icuflow.models.inputs import Examples
+
+_STAYS_AT_ONCE = 128
+
+
+class Network(nn.Module, Model):
+    def __init__(self, settings: trainer.TrainingSettings) -> None:
+        super().__init__()
+        self.settings = settings
+
+    def loss(self, batch: Examples) -> Tensor:
+        return nn.functional.binary_cross_entropy_with_logits(self(batch.inputs), batch.label)
+
+    def fit(self, train: Examples, validation: Examples, fit: Fit) -> Curve:
+        return trainer.train(self, train, validation, fit)
+
+    @torch.no_grad()
+    def logits(self, inputs: Any) -> Tensor:
+        device = trainer.best_device()
+        self.to(device).eval()
+        parts = torch.arange(len(inputs), device=inputs.static.device).split(_STAYS_AT_ONCE)
+        return torch.cat([self(inputs.take(part).to(device)) for part in parts]).cpu()
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {name: value.cpu().numpy() for name, value in self.state_dict().items()}
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        self.load_state_dict({name: torch.from_numpy(value) for name, value in state.items()})

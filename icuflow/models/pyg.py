@@ -1,0 +1,37 @@
+"""Packed graphs as a PyTorch Geometric dataset."""
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Dataset, HeteroData
+
+from icuflow.models.inputs import Examples, Graphs, Star
+
+NODE_TYPES = ("vital", "lab_event")
+
+
+class StayGraphs(Dataset):
+    """A node's `variable` indexes `variables`. `y` and `length_of_stay_days` are targets."""
+
+    def __init__(self, examples: Examples, stay_id: Tensor, variables: list[str]) -> None:
+        super().__init__()
+        self.examples, self.stay_id, self.variables = examples, stay_id, variables
+
+    def len(self) -> int:
+        return len(self.examples)
+
+    def get(self, index: int) -> HeteroData:
+        stay = self.examples.take(torch.tensor([index]))
+        assert isinstance(stay.inputs, Graphs)
+        graph = HeteroData()
+        graph.y, graph.length_of_stay_days = stay.label, stay.length_of_stay_days
+        graph.stay_id = self.stay_id[index : index + 1]
+        graph["visit"].x = stay.inputs.static
+        for kind, star in zip(NODE_TYPES, Star.both(stay.inputs), strict=True):
+            graph[kind].x, graph[kind].variable = star.features, star.variable
+            to_visit = torch.stack([star.node_of_edge, torch.zeros_like(star.node_of_edge)])
+            for relation, edges in (
+                ((kind, "measured_at", "visit"), to_visit),
+                (("visit", "rev_measured_at", kind), to_visit.flip(0)),
+            ):
+                graph[relation].edge_index, graph[relation].edge_attr = edges, star.edge_features
+        return graph

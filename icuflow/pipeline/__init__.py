@@ -1,0 +1,1 @@
+"""From raw files to cohorts, representations and metrics: plain functions over files."""

@@ -1,0 +1,88 @@
+"""The concept dictionary: what each variable is, and where each source keeps it."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from icuflow.pipeline.settings import Settings
+
+
+class Range(Settings):
+    """`min` and `max` are valid values themselves; `above` and `below` are not."""
+
+    min: float | None = None
+    above: float | None = None
+    max: float | None = None
+    below: float | None = None
+
+    @model_validator(mode="after")
+    def _is_bounded(self) -> Self:
+        lows = [bound for bound in (self.min, self.above) if bound is not None]
+        highs = [bound for bound in (self.max, self.below) if bound is not None]
+        if len(lows) != 1 or len(highs) != 1 or not -1e9 <= lows[0] <= highs[0] <= 1e9:
+            raise ValueError("needs `min` or `above`, then a larger `max` or `below`, within ±1e9")
+        return self
+
+
+class Item(Settings):
+    """One place where a source keeps a concept."""
+
+    table: str
+    item: Annotated[str, Field(coerce_numbers_to_str=True)]
+    """An item id, a lab's name or a column; in eICU's intakeOutput, a regular expression."""
+    label: str | None = None
+    """MIMIC-IV: what its dictionary must call the item. eICU's nurseCharting: the value's name."""
+    fluid: str = "Blood"
+    unless: str | None = None
+    """A regular expression that rules out rows that `item` matched."""
+    scale: float = 1.0
+    convert: Literal["to_celsius", "to_percent", "to_ionized_mmol"] | None = None
+    flag_text: str | None = None
+    """Makes the value 1 where the row's text is this, and else 0."""
+    arterial_only: bool = False
+
+    @field_validator("unless")
+    @classmethod
+    def _compiles(cls, pattern: str) -> str:
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            raise ValueError(f"is not a regular expression: {error}") from None
+        return pattern
+
+
+class Concept(Settings):
+    kind: Literal["vital", "lab"]
+    unit: str
+    valid: Range
+    aggregate: Literal["mean", "last", "min", "max", "sum"] = "mean"
+    derive_from: tuple[str, ...] = ()
+    """Where a source has no item, `sql/derived/<concept>.sql` computes it from these."""
+    mimic_iv: tuple[Item, ...] = Field((), alias="mimic-iv")
+    eicu: tuple[Item, ...] = ()
+    challenge_2012: tuple[Item, ...] = Field((), alias="challenge-2012")
+
+    def items(self, source_kind: str) -> tuple[Item, ...]:
+        items: tuple[Item, ...] = getattr(self, source_kind.replace("-", "_"))
+        return items
+
+
+def with_built_in(entries: Any) -> Any:
+    """The dictionary with a study's entries laid over it, key by key."""
+    if not isinstance(entries, dict):
+        return entries
+    built_in = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+    return built_in | {
+        name: built_in.get(name, {}) | entry if isinstance(entry, dict) else entry
+        for name, entry in entries.items()
+    }
+
+
+def available(concepts: dict[str, Concept], source_kind: str) -> list[str]:
+    """The concepts that a kind of source records or can derive."""
+    recorded = {name for name, concept in concepts.items() if concept.items(source_kind)}
+    derived = {n for n, c in concepts.items() if c.derive_from and recorded >= set(c.derive_from)}
+    return sorted(recorded | derived)

@@ -1,0 +1,57 @@
+"""DuckDB over Parquet files, within the study's memory limit."""
+
+import glob
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from icuflow import sql
+from icuflow.pipeline.store.step import Build
+
+Connection = duckdb.DuckDBPyConnection
+# DuckDB's limit covers its own buffers only; Python and the Parquet writer need the rest.
+_SHARE_OF_MEMORY = 0.6
+
+
+@contextmanager
+def connect(build: Build, tables: Mapping[str, Path]) -> Iterator[Connection]:
+    """A database with a view of each file, which spills into the workspace."""
+    config: dict[str, Any] = {
+        "memory_limit": f"{build.memory_gb * _SHARE_OF_MEMORY:.3f}GB",
+        "temp_directory": str(build.scratch / "duckdb"),
+        "autoinstall_known_extensions": False,
+    }
+    if build.threads:
+        config["threads"] = build.threads
+    with duckdb.connect(config=config) as database:
+        database.execute("SET enable_progress_bar = false")
+        for name, path in tables.items():
+            read(database, path).create_view(name)
+        yield database
+
+
+def read(database: Connection, path: Path) -> duckdb.DuckDBPyRelation:
+    # Brackets in a folder's name would make a pattern, and "a=b" a column.
+    return database.read_parquet(glob.escape(str(path)), hive_partitioning=False)
+
+
+def create(database: Connection, table: str, query: str, **parameters: Any) -> None:
+    """Store the result of the named query as a table."""
+    database.execute(f"CREATE OR REPLACE TABLE {table} AS {sql.text(query)}", parameters)
+
+
+def write(rows: duckdb.DuckDBPyRelation, path: Path) -> None:
+    rows.write_parquet(str(path), compression="zstd")
+
+
+def describe_parquet(path: Path) -> dict[str, Any]:
+    """The schema, the row count and a sum over the rows that ignores their order."""
+    with duckdb.connect() as database:
+        database.execute("SET enable_progress_bar = false")
+        table = read(database, path)
+        [(rows, total)] = table.aggregate("count(*), sum(hash(hash(*COLUMNS(*))))").fetchall()
+        schema = dict(zip(table.columns, map(str, table.types), strict=True))
+    return {"rows": rows, "schema": schema, "sum": total}

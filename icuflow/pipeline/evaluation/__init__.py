@@ -1,0 +1,1 @@
+"""From predictions to metrics and the report."""

@@ -1,0 +1,1 @@
+"""What models take in: hourly tensors, event graphs and summary features."""

@@ -1,0 +1,68 @@
+"""CT-HEG event graphs, packed end to end.
+
+A stay is a star: one visit node, a node for each variable observed, and an edge for each
+observation. Nothing is imputed. The stay's length, which the paper's code puts on the visit node,
+is unknown at the prediction time and is kept as a target only.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from icuflow.pipeline.features.observations import Series
+from icuflow.pipeline.features.scaling import read_scaler
+from icuflow.pipeline.features.tensor_files import save_tensors
+from icuflow.pipeline.store.step import Build, Summary
+
+
+def build_graphs(
+    build: Build,
+    cohort: Path,
+    observations: Path,
+    scaling: Path,
+    labs: list[str],
+    window_hours: int,
+) -> Summary:
+    stays = pl.read_parquet(cohort, glob=False)
+    variables, scaler = read_scaler(scaling, "events")
+    series = Series.read(observations, stays["stay_id"], variables)
+    is_lab = np.isin(variables, labs)
+    _write_nodes(build.out.with_suffix(".parquet"), series, stays, variables, is_lab)
+
+    scaled = scaler.apply(series.values, series.each(series.variable))
+    features = series.statistics(scaled) | {"count": np.log1p(series.counts)}
+    edges = np.empty((len(scaled), 2), np.float32)
+    edges[:, 0], edges[:, 1] = series.hours / window_hours, scaled
+    save_tensors(
+        build.out,
+        stays,
+        scaling,
+        variables=variables,
+        is_lab=is_lab,
+        node_feature_names=list(features),
+        node_offsets=np.searchsorted(series.stay, np.arange(stays.height + 1)),
+        node_variable=series.variable,
+        node_features=np.column_stack(list(features.values())).astype(np.float32),
+        edge_offsets=np.append(series.starts, len(scaled)),
+        edge_features=edges,
+    )
+    return Summary({"graphs": stays.height, "nodes": len(series.starts), "edges": len(scaled)})
+
+
+def _write_nodes(
+    path: Path, series: Series, stays: pl.DataFrame, variables: list[str], is_lab: np.ndarray
+) -> None:
+    """The same graphs in clinical units: a row per variable node, with its edges as lists."""
+    offsets = np.append(series.starts, len(series.values))
+    columns = {
+        "stay_id": stays["stay_id"].to_numpy()[series.stay],
+        "concept": pa.array(variables).take(series.variable),
+        "node_type": pa.array(["vital", "lab_event"]).take(is_lab[series.variable].astype(int)),
+        **series.statistics(series.values),
+        "hours": pa.LargeListArray.from_arrays(offsets, series.hours),
+        "values": pa.LargeListArray.from_arrays(offsets, series.values),
+    }
+    pq.write_table(pa.table(columns), path)

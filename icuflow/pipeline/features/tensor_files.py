@@ -1,0 +1,46 @@
+"""What every `.pt` file holds beside its own tensors: ids, splits, static features and targets."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import torch
+
+from icuflow.pipeline.features.scaling import read_scaler
+
+_CATEGORIES = {
+    "sex": ("female", "male"),
+    "unit_type": ("medical", "surgical", "mixed", "coronary", "cardiac_surgery", "neuro"),
+}
+
+
+def static_features(cohort: pl.DataFrame, scaling: Path) -> dict[str, np.ndarray]:
+    """What is known on admission. An unknown category has none of its flags set."""
+    _, scaler = read_scaler(scaling, "static")
+    flags = {
+        f"{column}_{value}": (cohort[column] == value).fill_null(False).to_numpy()
+        for column, values in _CATEGORIES.items()
+        for value in values
+    }
+    return {"age": np.nan_to_num(scaler.apply(cohort["age"].to_numpy())), **flags}
+
+
+def save_tensors(path: Path, cohort: pl.DataFrame, scaling: Path, **contents: Any) -> None:
+    static = static_features(cohort, scaling)
+    contents |= {
+        "static": np.column_stack(list(static.values())).astype(np.float32),
+        "static_names": list(static),
+        "stay_id": cohort["stay_id"].to_numpy(writable=True),
+        "subject_id": cohort["subject_id"].to_list(),
+        "split": cohort["split"].to_list(),
+        "label": cohort["label"].to_numpy().astype(np.float32),
+        "length_of_stay_days": cohort["length_of_stay_days"].to_numpy().astype(np.float32),
+    }
+    # Through a Python file, a full disk raises OSError.
+    with path.open("wb") as file:
+        torch.save({name: _as_tensor(value) for name, value in contents.items()}, file)
+
+
+def _as_tensor(value: Any) -> Any:
+    return torch.from_numpy(value) if isinstance(value, np.ndarray) else value

@@ -1,0 +1,38 @@
+"""The base of all settings, and plain messages for mistakes in them."""
+
+import difflib
+from collections.abc import Iterable
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from icuflow.errors import UserError
+
+
+class Settings(BaseModel):
+    """A table of a TOML file. An unknown key is an error, since it is usually a typing mistake."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+def require_known(setting: str, names: Iterable[str], known: Iterable[str]) -> None:
+    choices = sorted(known)
+    for name in names:
+        if name not in choices:
+            close = difflib.get_close_matches(name, choices, n=1)
+            advice = f"Did you mean {close[0]!r}?" if close else f"Known: {', '.join(choices)}."
+            raise UserError(f"{setting}: {name!r} is unknown. {advice}")
+
+
+def explain(error: ValidationError, prefix: tuple[str, ...] = ()) -> str:
+    """One line for each mistake, starting with the setting's name."""
+    plainer = {
+        "extra_forbidden": "unknown setting",
+        "missing": "is required",
+        "string_pattern_mismatch": "a name is a letter, then letters, digits, - or _",
+    }
+    lines = []
+    for mistake in error.errors():
+        setting = ".".join(str(part) for part in (*prefix, *mistake["loc"]) if part != "[key]")
+        message = plainer.get(mistake["type"], mistake["msg"].removeprefix("Value error, "))
+        lines.append(f"{setting}: {message}" if setting else message)
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""From raw files to the common tables, where the differences between databases end."""

@@ -1,0 +1,139 @@
+"""Opens a CSV file as a stream of text columns, and turns text into typed values."""
+
+import csv
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from icuflow.errors import UserError
+
+_SEPARATORS = ",;\t|"
+_HEAD_AND_TAIL_BYTES = 1 << 16
+_TITLE_ROWS = 20
+# How R, Postgres and pandas write an empty value.
+_EMPTY = ["", "NA", "NULL", "\\N", "NaN", "nan", "NaT"]
+_TIME_FORMATS = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M", "%Y-%m-%d")
+EXPECTED = {
+    "integer": "whole numbers",
+    "number": "numbers",
+    "time": "times that start with the year, like 2150-01-31 14:05:00",
+}
+
+
+@dataclass(frozen=True)
+class Header:
+    line: int
+    separator: str
+    names: list[str]
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name the file in any error. The libraries' own messages are withheld: they quote rows."""
+    try:
+        yield
+    except (OSError, EOFError, zlib.error) as error:
+        if isinstance(error, OSError) and (error.errno or "os error" in str(error)):
+            raise
+        raise UserError(f"{path} is cut off or damaged. Download it again.") from None
+    except (pl.exceptions.ComputeError, csv.Error) as error:
+        if "os error" in str(error):
+            raise
+        problem = "is cut off, or has a row with an unclosed quote or too many fields"
+        raise UserError(f"{path} {problem}.") from None
+
+
+def find_header(path: Path, required: list[str]) -> Header:
+    """The line and separator that give the required columns, past any title."""
+    is_packed = path.suffix.lower() == ".gz"
+    with gzip.open(path) if is_packed else path.open("rb") as file:
+        head = file.read(_HEAD_AND_TAIL_BYTES).decode("utf-8-sig", errors="replace")
+    candidates = [
+        Header(number, separator, [name.strip().lower() for name in fields])
+        for number, line in enumerate(head.replace("\0", "?").split("\n")[:_TITLE_ROWS])
+        for separator in _SEPARATORS
+        for fields in csv.reader(line.splitlines()[:1], delimiter=separator)
+    ]
+    header = max(candidates, key=lambda h: len(set(required) & set(h.names)), default=None)
+    missing = [name for name in required if not header or name not in header.names]
+    if header is None or missing == required:
+        raise UserError(f"{path} has no header, in UTF-8, with the columns {', '.join(required)}.")
+    if missing:
+        raise UserError(f"{path} has no column {', '.join(missing)}.")
+    if repeated := [name for name in required if header.names.count(name) > 1]:
+        raise UserError(f"{path} has more than one column {repeated[0]}.")
+    if "\r" in head.split("\n")[header.line].rstrip():
+        raise UserError(f"{path} ends its lines with CR alone. Save it with LF or CRLF.")
+    if not is_packed:  # gzip has its own checksum
+        _require_whole_last_row(path, header)
+    return header
+
+
+def _require_whole_last_row(path: Path, header: Header) -> None:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _HEAD_AND_TAIL_BYTES))
+        last_line = file.read().rpartition(b"\n")[2].decode(errors="replace")
+    for fields in csv.reader(io.StringIO(last_line.strip(" \r")), delimiter=header.separator):
+        if len(fields) < len(header.names) or last_line.count('"') % 2:
+            raise UserError(f"{path} is cut off: it ends in the middle of a row.")
+
+
+def scan_text(path: Path, header: Header, columns: list[str]) -> pl.LazyFrame:
+    """Types are never guessed: a guess rounds late decimals and strips the zeros from codes."""
+    rows = pl.scan_csv(
+        path,
+        separator=header.separator,
+        skip_lines=header.line,
+        infer_schema=False,
+        encoding="utf8-lossy",
+        glob=False,
+    )
+    return rows.select(pl.nth(header.names.index(name)).alias(name) for name in columns)
+
+
+def cleaned(name: str) -> pl.Expr:
+    text = pl.col(name).str.strip_chars()
+    return pl.when(~text.is_in(_EMPTY)).then(text).alias(name)
+
+
+def parse(text: pl.Series, kind: str, separator: str) -> tuple[pl.Series, int]:
+    """The typed values, and how many were neither empty nor of that type."""
+    frame, column = text.to_frame(), pl.col(text.name)
+    if kind == "text":
+        return frame.select(cleaned(text.name)).to_series(), 0
+    values = frame.select(_as_published(column, kind)).to_series()
+    if values.null_count() == text.null_count():
+        return values, 0
+    frame = frame.select(cleaned(text.name))
+    values = frame.select(_as_exported(column, kind, separator)).to_series()
+    return values, values.null_count() - frame.to_series().null_count()
+
+
+def _as_published(text: pl.Expr, kind: str) -> pl.Expr:
+    if kind == "time":
+        return text.str.to_datetime("%Y-%m-%d %H:%M:%S", time_unit="us", strict=False)
+    if kind == "integer":
+        return text.cast(pl.Int64, strict=False)
+    return text.cast(pl.Float64, strict=False).fill_nan(None)
+
+
+def _as_exported(text: pl.Expr, kind: str, separator: str) -> pl.Expr:
+    """The slower spellings that other programs write. A day or month in front is ambiguous."""
+    if kind == "time":
+        iso = text.str.replace(r"(Z| UTC|\+00(:?00)?)$", "").str.replace("T", " ")
+        iso = pl.when(iso.str.contains(r"^\d{4}\D")).then(iso.str.replace_all("/", "-"))
+        return pl.coalesce(
+            iso.str.to_datetime(spelling, time_unit="us", strict=False)
+            for spelling in _TIME_FORMATS
+        )
+    # Semicolons separate the fields where the comma is the decimal mark.
+    number = _as_published(text.str.replace(",", ".") if separator == ";" else text, "number")
+    if kind == "number":
+        return number
+    return pl.when(number == number.round()).then(number).cast(pl.Int64, strict=False)

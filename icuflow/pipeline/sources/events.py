@@ -1,0 +1,168 @@
+"""The common `events` table: every valid measurement, in clinical units, with when it was known."""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pyarrow.parquet as pq
+
+from icuflow import sql
+from icuflow.errors import UserError
+from icuflow.pipeline import database
+from icuflow.pipeline.store.step import Build, Check, Summary
+
+_ROWS_PER_GB = 1_500_000
+_ROW_GROUP_ROWS = 250_000
+_MOST_DROPPED = 0.2
+_ITEM_SCHEMA = {
+    **dict.fromkeys(["concept", "table", "item", "label", "fluid", "unless"], pl.String),
+    **dict.fromkeys(["convert", "flag_text"], pl.String),
+    "scale": pl.Float64,
+    "arterial_only": pl.Boolean,
+}
+# A source's queries may leave these columns out.
+_OPTIONAL_COLUMNS = """
+    SELECT NULL::TIMESTAMP AS replaced_at, NULL::TEXT AS problem, NULL::BIGINT AS readings
+    WHERE false"""
+_KEPT = """
+    SELECT subject_id, stay_id, time, known_at, replaced_at, concept::TEXT AS concept, value
+    FROM checked WHERE problem IS NULL
+    ORDER BY {}, time, checked.concept, value, known_at, replaced_at, stay_id"""
+
+
+def build_events(
+    build: Build,
+    staged: dict[str, Path],
+    patients: Path,
+    stays: Path,
+    concepts: dict[str, dict[str, Any]],
+    queries: dict[str, str],
+    derived: list[str],
+    dictionaries: dict[str, str],
+    shard_key: str,
+) -> Summary:
+    """`queries` and `dictionaries` are by raw table; `concepts` give `valid` and `items`."""
+    items = pl.DataFrame(
+        [item | {"concept": name} for name in concepts for item in concepts[name]["items"]],
+        schema=_ITEM_SCHEMA,
+    )
+    for table, dictionary in dictionaries.items():
+        _require_expected_labels(items.filter(table=table), staged[dictionary])
+
+    counts = []
+    with database.connect(build, {"patients": patients, "stays": stays}) as db:
+        _define_concepts(db, concepts, items)
+        event_tables = {table: staged[table] for table in queries}
+        # Shards follow the raw key, so sorting by it first gives one order for any sharding.
+        kept = _KEPT.format("subject_id" if shard_key == "subject_id" else "stay_id")
+        writer = None
+        for _ in _shards(build, db, event_tables, shard_key):
+            _check_readings(db, list(queries.values()), derived)
+            counts.append(db.sql(sql.text("events/counts")).pl())
+            batches = db.sql(kept).to_arrow_reader(_ROW_GROUP_ROWS)
+            writer = writer or pq.ParquetWriter(build.out, batches.schema, compression="lz4")
+            for batch in batches:
+                writer.write_batch(batch)
+        assert writer
+        writer.close()
+    return _summarise(pl.concat(counts), sorted(concepts))
+
+
+def _require_expected_labels(items: pl.DataFrame, dictionary_file: Path) -> None:
+    """Item ids have changed meaning between releases, so each is checked against its label."""
+    dictionary = pl.read_parquet(dictionary_file, glob=False)
+    entries = {str(entry["itemid"]): entry for entry in dictionary.to_dicts()}
+    for item in items.drop_nulls("label").to_dicts():
+        entry = entries.get(item["item"], {})
+        for key in sorted(entry.keys() & {"label", "fluid"}):
+            if str(entry[key]).casefold() != item[key].casefold():
+                raise UserError(
+                    f"{dictionary_file.stem} gives item {item['item']} the {key} {entry[key]!r}, "
+                    f"but the concept {item['concept']} expects {item[key]!r}. If the item is "
+                    f"still right, restate it under [concepts.{item['concept']}] in the study."
+                )
+
+
+def _define_concepts(
+    db: database.Connection, concepts: dict[str, dict[str, Any]], items: pl.DataFrame
+) -> None:
+    ranges = [(name, *_closed_range(concept["valid"])) for name, concept in concepts.items()]
+    db.register("ranges", pl.DataFrame(ranges, ["concept", "lowest", "highest"], orient="row"))
+    db.register("listed_items", items)
+    db.execute(sql.text("macros"))
+    db.execute(sql.text("events/concepts"))
+
+
+def _closed_range(valid: dict[str, float]) -> tuple[float, float]:
+    lowest = valid["min"] if "min" in valid else math.nextafter(valid["above"], math.inf)
+    highest = valid["max"] if "max" in valid else math.nextafter(valid["below"], -math.inf)
+    return lowest, highest
+
+
+def _shards(
+    build: Build, db: database.Connection, tables: dict[str, Path], key: str
+) -> Iterator[None]:
+    """Point the `raw_` views at one range of patients after another, to bound the memory."""
+    files = {name: database.read(db, path) for name, path in tables.items()}
+    sizes = {name: pq.read_metadata(path).num_rows for name, path in tables.items()}
+    count = math.ceil(sum(sizes.values()) / (_ROWS_PER_GB * build.memory_gb))
+    cuts: list[int] = []
+    if count > 1:
+        largest = files[max(sizes, key=sizes.__getitem__)]
+        shares = [shard / count for shard in range(1, count)]
+        [(cuts,)] = largest.aggregate(f"approx_quantile({key}, {shares}::FLOAT[])").fetchall()
+    ranges = list(pairwise([-(2**63), *sorted(set(cuts)), 2**63 - 1]))
+    for number, (low, high) in enumerate(ranges):
+        condition = f"{key} >= {low} AND {key} < {high}"
+        for name, rows in files.items():
+            shard = rows.filter(condition if number else f"{key} < {high} OR {key} IS NULL")
+            shard.create_view(f"raw_{name}")
+        yield
+        build.progress("parts", number + 1, len(ranges))
+
+
+def _check_readings(db: database.Connection, queries: list[str], derived: list[str]) -> None:
+    def define_readings(names: list[str]) -> None:
+        parts = [f"({text})" for text in (*map(sql.text, names), _OPTIONAL_COLUMNS)]
+        db.execute(f"CREATE OR REPLACE VIEW readings AS {' UNION ALL BY NAME '.join(parts)}")
+
+    define_readings(queries)
+    database.create(db, "checked", "events/checked")
+    if derived:
+        define_readings(derived)
+        db.execute(f"INSERT INTO checked BY NAME {sql.text('events/checked')}")
+
+
+def _summarise(counts: pl.DataFrame, concepts: list[str]) -> Summary:
+    reasons = sorted(set(counts["outcome"]) - {"kept"})
+    totals = {name: dict.fromkeys(["kept", *reasons], 0) for name in concepts}
+    for concept, outcome, readings in counts.rows():
+        totals[concept][outcome] += readings
+    empty = [name for name, total in totals.items() if not total["kept"]]
+    shares = {
+        name: 1 - total["kept"] / sum(total.values())
+        for name, total in totals.items()
+        # Venous gases are left out by design, and say nothing of the data's quality.
+        if sum(total.values()) - total["kept"] - total.get("venous", 0)
+        > _MOST_DROPPED * sum(total.values())
+    }
+    lossy = ", ".join(f"{name} ({share:.0%})" for name, share in shares.items())
+    dropped = sum(total[reason] for total in totals.values() for reason in reasons)
+    return Summary(
+        {
+            "values dropped": dropped,
+            "share dropped": dropped / max(1, int(counts["readings"].sum())),
+        },
+        {"values by concept": [{"concept": name, **total} for name, total in totals.items()]},
+        [
+            Check("concepts_have_values", not empty, f"no value for: {', '.join(empty) or 'none'}"),
+            Check(
+                "few_values_dropped",
+                not lossy,
+                f"over {_MOST_DROPPED:.0%} of values dropped for: {lossy or 'none'}",
+            ),
+        ],
+    )

@@ -1,0 +1,1 @@
+"""The workspace: outputs keyed on the content of their inputs, their settings and their code."""

@@ -1,0 +1,8 @@
+-- One row per record, since the Challenge does not link a person's stays. Key: subject_id.
+SELECT
+    recordid AS subject_id,
+    CASE max(value) FILTER (parameter = 'Gender') WHEN 0 THEN 'female' WHEN 1 THEN 'male' END AS sex,
+    NULL::BIGINT AS birth_year
+FROM raw_records
+GROUP BY recordid
+ORDER BY recordid

@@ -1,0 +1,11 @@
+-- One row per person. Key: subject_id, which is eICU's uniquepid.
+-- A sex that differs between stays is taken from the earliest, which cannot be future knowledge.
+SELECT
+    subject_id,
+    first(CASE lower(gender) WHEN 'female' THEN 'female' WHEN 'male' THEN 'male' END
+        ORDER BY intime, stay_id) AS sex,
+    NULL::BIGINT AS birth_year
+FROM stays
+JOIN raw_patient ON patientunitstayid = stay_id
+GROUP BY subject_id
+ORDER BY subject_id

@@ -1,0 +1,21 @@
+-- One row per reading of any source table, with the reason to drop it, if there is one.
+-- `readings` is the number of raw values behind the row.
+SELECT
+    subject_id,
+    stay_id,
+    time,
+    known_at,
+    replaced_at,
+    concept,
+    value,
+    CASE
+        WHEN patients.subject_id IS NULL THEN 'unknown patient'
+        WHEN value IS NULL OR isnan(value) THEN 'not a number'
+        WHEN time IS NULL OR known_at IS NULL THEN 'no time'
+        WHEN problem IS NOT NULL THEN problem
+        WHEN NOT is_valid(value, concepts) THEN 'out of range'
+    END AS problem,
+    coalesce(readings, 1) AS readings
+FROM readings
+JOIN concepts USING (concept)
+LEFT JOIN patients USING (subject_id)
