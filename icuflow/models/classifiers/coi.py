@@ -20,10 +20,13 @@ class ChainOfInfluenceSettings(TrainingSettings):
     heads: int = 2
     layers: int = 2
     tanh_scale: float = 0.8
+    input_dropout: float = 0.0
+    """The share of input features hidden, for the whole stay, in each training step."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_within(self, 1, 4096, "embedding_size", "hidden_size", "heads", "layers")
+        require_within(self, 0, 0.95, "input_dropout")
         if self.embedding_size % self.heads:
             raise ValueError("embedding_size must be a multiple of heads")
 
@@ -88,6 +91,7 @@ class ChainOfInfluence(Network):
             "heads": 2,
             "layers": 8,
             "dropout": 0.2,
+            "input_dropout": 0.0,
             "batch_size": 128,
             "learning_rate": 1e-4,
             "weight_decay": 0.0,
@@ -102,6 +106,7 @@ class ChainOfInfluence(Network):
         super().__init__(settings)
         _, steps, features = example.flat().shape
         size = settings.embedding_size
+        self.input_dropout = nn.Dropout1d(settings.input_dropout)
         self.embedding = nn.Linear(features, size)
         self.positions = nn.Buffer(sinusoids(steps, size), persistent=False)
         self.temporal_attention = Gate(size, settings.hidden_size, 1)
@@ -110,7 +115,8 @@ class ChainOfInfluence(Network):
         self.head = nn.Sequential(nn.Linear(size, size), nn.ReLU(), nn.Linear(size, 1))
 
     def forward(self, inputs: Hourly) -> Tensor:
-        embedded = self.embedding(inputs.flat()) + self.positions  # [stay, hour, size]
+        features = self.input_dropout(inputs.flat().mT).mT
+        embedded = self.embedding(features) + self.positions  # [stay, hour, size]
         alpha = self.temporal_attention(embedded)  # [stay, hour, 1]
         beta = self.feature_attention(embedded)  # [stay, hour, size]
         encoded = self.layers(embedded * beta)

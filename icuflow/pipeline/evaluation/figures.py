@@ -8,7 +8,6 @@ import polars as pl
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from sklearn.metrics import precision_recall_curve, roc_curve
 
 from icuflow.pipeline.store.step import Rows
 
@@ -48,6 +47,8 @@ def learning_curves(curves: dict[str, Rows]) -> str:
 
 def performance(predictions: pl.DataFrame) -> str:
     """ROC, precision-recall and calibration curves of each model, for one split of one source."""
+    from sklearn.metrics import precision_recall_curve, roc_curve  # slow, and only needed here
+
     figure, (roc, precision_recall, calibration) = _panels(3)
     for part in predictions.partition_by("model"):
         label, risk = part["label"].to_numpy(), part["prediction"].to_numpy()

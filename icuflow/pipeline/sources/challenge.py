@@ -1,5 +1,7 @@
 """Reads the record files of Challenge 2012, from folders or archives, into one table."""
 
+import gzip
+import io
 import tarfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,7 +22,8 @@ def _record_files(path: Path) -> Iterator[tuple[str, bytes]]:
         return
     with reading(path):
         try:
-            with tarfile.open(path, "r:gz") as archive:
+            # Unpacked whole, since tarfile stops short of the checksum that shows a cut.
+            with tarfile.open(fileobj=io.BytesIO(gzip.decompress(path.read_bytes()))) as archive:
                 for member in archive:
                     name = Path(member.name)
                     if name.match("[0-9]*.txt") and (file := archive.extractfile(member)):

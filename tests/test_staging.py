@@ -1,0 +1,114 @@
+import gzip
+import os
+from datetime import datetime
+
+import polars as pl
+import pytest
+
+from icuflow.errors import UserError
+from icuflow.pipeline.sources.locate import csv_table
+from icuflow.pipeline.sources.staging import stage_table
+from icuflow.pipeline.store.step import Build
+
+COLUMNS = {"code": "text", "id": "integer", "time": "time", "value": "number"}
+CLEAN = "id,time,value,code,note\n7,2150-01-31 14:05:00,1.5,0389,x\n8,,,,y\n"
+ROWS = [("0389", 7, datetime(2150, 1, 31, 14, 5), 1.5), (None, 8, None, None)]
+
+
+@pytest.fixture
+def stage(tmp_path):
+    def staged(content, name="t [1]*.csv", **settings):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        build = Build(tmp_path / "out.parquet", tmp_path, tmp_path, 1, None, lambda *_: None)
+        staged.summary = stage_table(build, [tmp_path / name], COLUMNS, **settings)
+        return pl.read_parquet(build.out).rows()
+
+    return staged
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.rstrip(),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("id,time", "ID, Time "),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ";").replace("1.5", "1,5"),
+        "Exported for the study\n\n" + CLEAN,
+        "\n" + CLEAN.replace("x\n", "x\n\n,,,,\n") + "\n\n",
+        CLEAN.replace("31 14:05:00", "31T14:05:00.000Z"),
+        CLEAN.replace("2150-01-31 14:05:00", "2150/01/31 14:05"),
+        CLEAN.replace("7,", "7.0,").replace("8,,,,", "8,NA,NULL,\\N,"),
+        CLEAN.replace("0389", " 0389  ").replace("1.5", " 1.5"),
+        CLEAN.replace("x", '"a ""b"",\nc"'),
+        CLEAN.replace("x", "µ").encode("latin-1"),
+        'added,code,value,time,id\n1,"0389","1.5","2150-01-31 14:05:00","7"\n2,"","","",8\n',
+    ],
+)
+def test_files_as_people_save_them(stage, text):
+    assert stage(text) == ROWS
+    assert stage.summary.facts["raw rows"] == 2
+
+
+def test_late_decimals_quotes_and_zeros_are_read_exactly(stage):
+    text = "id,time,value,code\n" + "1,,5,401\n" * 60_000 + '2,,1.4,0389\n3,,2,"a""b"\n'
+    rows = stage(gzip.compress(text.encode()), "t.csv.gz")
+    assert rows[-2:] == [("0389", 2, None, 1.4), ('a"b', 3, None, 2)]
+
+
+def test_only_the_listed_items_are_kept(stage):
+    assert stage(CLEAN.replace("7,", " 7.0,"), item_column="id", items=["7", "9"]) == ROWS[:1]
+    assert stage.summary.facts == {"raw rows": 2, "items with no row": "9"}
+
+
+def test_a_stray_value_is_counted(stage):
+    assert len(stage(CLEAN + "9,,2,,z\n10,,___,,z\n")) == 4
+    [check] = stage.summary.checks
+    assert not check.passed and "1 in value" in check.detail
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (CLEAN.replace("value", "amount"), "has no column value"),
+        (CLEAN.replace("note", "VALUE"), "more than one column value"),
+        ("", "has no header"),
+        ("<html>Log in</html>", "has no header"),
+        (CLEAN.encode("utf-16"), "UTF-8"),
+        (CLEAN[:-5], "ends in the middle of a row"),
+        (CLEAN[:-2] + '"cut in a quo', "ends in the middle of a row"),
+        (CLEAN.replace("2150-01-31", "01/02/2150"), "column time should hold times that start"),
+        (CLEAN.replace("2150-01-31", "01-02-50"), "column time should hold times that start"),
+    ],
+)
+def test_bad_files_are_named_with_the_cause(stage, text, cause):
+    with pytest.raises(UserError, match=rf"\.csv.*{cause}"):
+        stage(text)
+
+
+@pytest.mark.parametrize("kept", [0.001, 0.5, 0.9999])
+def test_a_cut_off_download_is_named(stage, kept):
+    rows = "".join(f"{row},,{row * 7919 % 1000},a,b\n" for row in range(50_000))
+    packed = gzip.compress((CLEAN + rows).encode())
+    with pytest.raises(UserError, match=r"t\.csv\.gz is cut off"):
+        stage(packed[: int(len(packed) * kept)], "t.csv.gz")
+
+
+def test_files_are_found_in_any_case_and_the_newer_copy_counts(tmp_path):
+    folder = tmp_path / "3.1" / "hosp"
+    folder.mkdir(parents=True)
+    for age, name in enumerate(["PATIENTS.csv", "patients.csv.gz"]):
+        (folder / name).touch()
+        os.utime(folder / name, (100 - age, 100 - age))
+    assert csv_table(tmp_path, "patients", "") == [folder / "PATIENTS.csv"]
+    (folder / "patients.csv.gz").touch()
+    assert csv_table(tmp_path, "patients", "") == [folder / "patients.csv.gz"]
+
+
+def test_two_releases_under_one_path_are_refused(tmp_path):
+    for release in ("2.2", "3.1"):
+        (tmp_path / release).mkdir()
+        (tmp_path / release / "patients.csv").touch()
+    with pytest.raises(UserError, match="one release"):
+        csv_table(tmp_path, "patients", "")
