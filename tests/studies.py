@@ -101,7 +101,7 @@ def outputs(study):
 
 
 def read_raw(path):
-    return pl.read_csv(path, infer_schema=False)
+    return pl.read_csv(path, infer_schema=False, glob=False)
 
 
 def write_raw(path, rows):

@@ -1,6 +1,10 @@
-# icuflow copies this file into each workspace's Dagster home, the only place where Dagster reads it.
+# icuflow copies this file into each workspace's Dagster home, and hands it to every process.
 
 telemetry:
+  enabled: false
+
+# The welcome form would post to an outside server.
+nux:
   enabled: false
 
 # What libraries print may quote patient rows, and the UI has no login.

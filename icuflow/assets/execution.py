@@ -1,5 +1,7 @@
 """Materialises assets in this process, into the same history that the UI shows."""
 
+import glob
+
 import dagster as dg
 
 from icuflow.assets.definitions import definitions_of
@@ -14,7 +16,8 @@ def open_instance(home: Home) -> dg.DagsterInstance:
     home.install()
     # Two processes that create Dagster's databases at once would collide.
     with home.creating():
-        return dg.DagsterInstance.from_config(str(home.folder))
+        # Dagster takes the file's path as a pattern. With no match, it would turn telemetry on.
+        return dg.DagsterInstance.from_config(str(home.folder), glob.escape(str(home.config)))
 
 
 def materialise(plan: Plan, steps: list[Step], home: Home, listener: Listener) -> bool:

@@ -20,15 +20,14 @@ class Home:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.folder = workspace.internal / "dagster"
+        self.config = self.folder / "dagster.yaml"
         self.active_run = self.folder / "active-run"
         """Holds the id of the run with the lock. If it outlives the lock, that run was killed."""
 
-    def install(self) -> dict[str, str]:
-        """Put our `dagster.yaml` in place, and return the environment that makes Dagster use it."""
+    def install(self) -> None:
         self.workspace.create()
-        with replacing(self.folder / "dagster.yaml") as partial:
+        with replacing(self.config) as partial:
             partial.write_bytes(Path(__file__).with_name("dagster.yaml").read_bytes())
-        return {"DAGSTER_HOME": str(self.folder), "DAGSTER_DISABLE_TELEMETRY": "1"}
 
     def creating(self) -> FileLock:
         return FileLock(self.folder / "creating.lock")

@@ -10,7 +10,9 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from dagster import DagsterError, serialize_value
 from dagster._grpc.client import DagsterGrpcClient
+from filelock import FileLock
 
 from icuflow.assets.definitions import definitions_of
 from icuflow.assets.execution import open_instance
@@ -34,20 +36,25 @@ def serve(
     plan = Plan.load(study_file)
     definitions_of(plan, Listener())  # so that a mistake shows here, not in a subprocess
     home = Home(Workspace(plan.study.workspace))
-    open_instance(home).dispose()
-    environment = os.environ | home.install() | {"ICUFLOW_STUDY": str(study_file.resolve())}
+    with open_instance(home) as instance:
+        configuration = ("--instance-ref", serialize_value(instance.get_ref()))
+    environment = os.environ | {
+        "DAGSTER_HOME": str(home.folder),
+        "DAGSTER_DISABLE_TELEMETRY": "1",
+        "ICUFLOW_STUDY": str(study_file.absolute()),
+    }
     log_file = home.folder / "ui.log"
 
     with ExitStack() as stack:
         stack.enter_context(home.serving())
-        port = _free_port([port] if port else list(_USUAL_PORTS))
+        port = _claim_port([port] if port else list(_USUAL_PORTS), stack)
         log = stack.enter_context(log_file.open("w"))
         # A socket in a private folder: other accounts could run code through a port.
         address = str(Path(stack.enter_context(tempfile.TemporaryDirectory())) / "code")
         processes: list[subprocess.Popen[bytes]] = []
 
         def start(module: str, *arguments: str) -> None:
-            command = [sys.executable, "-m", module, *arguments]
+            command = [sys.executable, "-m", module, *arguments, *configuration]
             process = subprocess.Popen(
                 command, env=environment, cwd=home.folder, stdout=log, stderr=log
             )
@@ -63,6 +70,8 @@ def serve(
         target = ("--module-name", "icuflow.assets.definitions", "--attribute", "served")
         start("dagster", "code-server", "start", "--socket", address, *target)
         wait_until(Path(address).exists)
+        code_server = DagsterGrpcClient(socket=address)
+        stack.callback(_shut_down, code_server)
         location = home.folder / "workspace.yaml"
         location.write_text(
             f"load_from: [grpc_server: {{socket: '{address}', location_name: icuflow}}]"
@@ -76,7 +85,7 @@ def serve(
         while True:
             wait_until(lambda: _stamp(study_file) not in (loaded, None))  # noqa: B023
             loaded = _stamp(study_file)
-            DagsterGrpcClient(socket=address).reload_code(timeout=180)
+            code_server.reload_code(timeout=180)
 
 
 def _stamp(study_file: Path) -> str | None:
@@ -94,11 +103,20 @@ def _is_listening(port: int) -> bool:
         return probe.connect_ex((_HOST, port)) == 0
 
 
-def _free_port(candidates: list[int]) -> int:
+def _claim_port(candidates: list[int], stack: ExitStack) -> int:
+    """The lock keeps a second `icuflow ui` off the port while our web server is still starting."""
     for port in candidates:
+        lock = Path(tempfile.gettempdir()) / f"icuflow-{os.getuid()}-{port}.lock"
         with suppress(OSError), socket.create_server((_HOST, port)):
+            stack.enter_context(FileLock(lock, blocking=False))
             return port
     raise UserError(f"Port {candidates[0]} is in use. Choose another with --port.")
+
+
+def _shut_down(code_server: DagsterGrpcClient) -> None:
+    """It ignores SIGTERM."""
+    with suppress(DagsterError):  # Ctrl-C has reached it first
+        code_server.shutdown_server(timeout=_SECONDS_TO_STOP)
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:

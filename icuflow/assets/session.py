@@ -74,7 +74,6 @@ def session_resource(plan: Plan, listener: Listener) -> dg.ResourceDefinition:
         assert instance and run
         workspace = Workspace(plan.study.workspace)
         home = Home(workspace)
-        home.install()
         with workspace.locked(listener.waiting):
             _close_killed_run(instance, home)
             home.active_run.write_text(run.run_id)

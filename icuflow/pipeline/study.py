@@ -14,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from icuflow import sql
 from icuflow.errors import UserError
 from icuflow.pipeline.concepts import Concept, with_built_in
 from icuflow.pipeline.settings import Settings, explain, require_known
@@ -103,9 +104,15 @@ class Study(Settings):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
+        if "?" in str(self.workspace):
+            raise ValueError("workspace: Dagster cannot keep its history under a path with a '?'")
         for name, source in self.sources.items():
             if self.workspace.is_relative_to(source.path):
                 raise ValueError(f"workspace: lies in sources.{name}.path, which is only read")
+        derivable = [query.stem for query in (sql.FOLDER / "derived").glob("*.sql")]
+        for name, concept in self.concepts.items():
+            if concept.derive_from and name not in derivable:
+                raise ValueError(f"concepts.{name}.derive_from: only {derivable} can be derived")
         for name, task in self.tasks.items():
             require_known(f"tasks.{name}.source", [task.source], self.sources)
             require_known(f"tasks.{name}.external", task.external, self.sources)

@@ -36,7 +36,7 @@ def plan_models(
     if len(bundles) > 1:
         ensemble = Step(
             name=f"tasks/{name}/models/ensemble",
-            layer="models",
+            layer="results",  # it is made from the others' scores
             description="The mean of the other models' calibrated logits, calibrated again.",
             function="icuflow.workflow.scoring:fit_ensemble",
             output=f"tasks/{name}/models/ensemble",

@@ -15,12 +15,14 @@ from icuflow.models.trainer import TrainingSettings
 
 @dataclass(frozen=True)
 class ChainOfInfluenceSettings(TrainingSettings):
+    learning_rate: float = 3e-3
+    dropout: float = 0.0
     embedding_size: int = 32
     hidden_size: int = 32
     heads: int = 2
-    layers: int = 2
+    layers: int = 1
     tanh_scale: float = 0.8
-    input_dropout: float = 0.0
+    input_dropout: float = 0.3
     """The share of input features hidden, for the whole stay, in each training step."""
 
     def __post_init__(self) -> None:
