@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from icuflow.errors import UserError
-from icuflow.models.inputs import Examples
+from icuflow.models.inputs import Examples, Graphs
 from icuflow.pipeline.settings import require_known
 from icuflow.pipeline.store.step import with_ancestors
 from icuflow.pipeline.store.workspace import Workspace
@@ -25,7 +25,7 @@ class HourlyTensors:
     """[stay, hour, variable]: z-scores with every gap filled."""
     mask: Tensor
     """True where the value was measured in that hour."""
-    hours_since: Tensor
+    since_seen: Tensor
     static: Tensor
     label: Tensor
     stay_id: Tensor
@@ -36,7 +36,7 @@ class HourlyTensors:
 def load_hourly(
     study: str | Path, task: str | None = None, source: str | None = None, split: str | None = None
 ) -> HourlyTensors:
-    """By default: the study's only task, its training source, and all splits."""
+    """By default: the study's one mortality task, its training source, and all splits."""
     contents, rows = _load(study, task, source, split, "hourly.pt")
     chosen = {field.name: contents[field.name] for field in fields(HourlyTensors)}
     chosen |= {name: value[rows] for name, value in chosen.items() if torch.is_tensor(value)}
@@ -50,7 +50,7 @@ def load_graphs(
     from icuflow.models.pyg import StayGraphs
 
     contents, rows = _load(study, task, source, split, "graphs.pt")
-    examples = Examples.from_file(contents, "graphs").take(rows)
+    examples = Examples.from_file(contents, Graphs).take(rows)
     return StayGraphs(examples, contents["stay_id"][rows], contents["variables"])
 
 
@@ -59,12 +59,15 @@ def _load(
 ) -> tuple[dict[str, Any], Tensor]:
     plan = Plan.load(Path(study))
     tasks = plan.study.tasks
-    if task is None and len(tasks) != 1:
-        raise UserError(f"Name a task. The study has: {', '.join(tasks) or 'none'}.")
-    task = task or next(iter(tasks))
+    stays = [name for name in tasks if tasks[name].kind == "icu-mortality"]
+    if task is None and len(stays) != 1:
+        raise UserError(f"Name a mortality task. The study has: {', '.join(stays) or 'none'}.")
+    task = task or stays[0]
     require_known("task", [task], tasks)
     source = source or tasks[task].source
     require_known("source", [source], tasks[task].sources)
+    if tasks[task].kind != "icu-mortality":
+        raise UserError(f"{task} is a kidney task. Open its .pt files with torch.load.")
     [step] = [step for step in plan.steps if step.output == f"tasks/{task}/{source}/{file}"]
     workspace = Workspace(plan.study.workspace)
     if not workspace.survey(with_ancestors([step]))[step].is_current:

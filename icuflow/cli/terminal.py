@@ -83,7 +83,7 @@ def _show_results(console: Console, plan: Plan, steps: list[Step]) -> None:
         ]
         if rows:
             console.print(_metrics_table(task, rows))
-        for note in sorted({f"{r['source']} {r['split']}: {r['note']}" for r in rows if r["note"]}):
+        for note in sorted({f"{_place(r)}: {r['note']}" for r in rows if r["note"]}):
             console.print(note)
         for step in own:
             if step.output.endswith(".html"):
@@ -91,17 +91,30 @@ def _show_results(console: Console, plan: Plan, steps: list[Step]) -> None:
 
 
 def _metrics_table(task: str, rows: list[dict[str, Any]]) -> Table:
-    metrics = ("auroc", "auprc")
-    table = Table(task, "model", "AUROC (95% CI)", "AUPRC (95% CI)", box=box.SIMPLE_HEAD)
+    is_forecast = "target" in rows[0]
+    titles = {"auroc": "AUROC (95% CI)", "auprc": "AUPRC (95% CI)"}
+    if is_forecast:
+        titles = {"mae": "MAE", "skill": "skill", "coverage": "coverage"}
+    table = Table(task, "model", *titles.values(), box=box.SIMPLE_HEAD)
     cells: dict[tuple[str, str], dict[str, str]] = {}
-    for row in sorted(rows, key=lambda row: (row["split"] != "test", row["source"])):
-        value = "-" if row["value"] is None else f"{row['value']:.3f}"
-        interval = "" if row["low"] is None else f" ({row['low']:.3f}-{row['high']:.3f})"
-        key = (f"{row['source']} {row['split']}", row["model"])
-        cells.setdefault(key, {})[row["metric"]] = value + interval
+    for row in sorted(rows, key=_reading_order):
+        text = "-" if row["value"] is None else f"{row['value']:.3f}"
+        if row["low"] is not None and not is_forecast:
+            text += f" ({row['low']:.3f}-{row['high']:.3f})"
+        cells.setdefault((_place(row), row["model"]), {})[row["metric"]] = text
     for key, values in cells.items():
-        table.add_row(*key, *(values[metric] for metric in metrics))
+        if not is_forecast or values["mae"] != "-":
+            table.add_row(*key, *(values[metric] for metric in titles))
     return table
+
+
+def _reading_order(row: dict[str, Any]) -> tuple[Any, ...]:
+    return row["split"] != "test", row["source"], row.get("target"), row.get("horizon_days")
+
+
+def _place(row: dict[str, Any]) -> str:
+    output = f" {row['target']} +{row['horizon_days']}d" if "target" in row else ""
+    return f"{row['source']} {row['split']}{output}"
 
 
 def show_status(study: Path, task: str | None) -> None:

@@ -4,26 +4,26 @@ import ast
 import importlib
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from icuflow.models.contract import Model
 
-_FOLDER = Path(__file__).parent / "classifiers"
+Family = Literal["classifiers", "forecasters"]
 
 
-def names() -> list[str]:
-    return sorted(file.stem for file in _FOLDER.glob("[a-z]*.py"))
+def names(family: Family) -> list[str]:
+    return sorted(file.stem for file in (Path(__file__).parent / family).glob("[a-z]*.py"))
 
 
-def file_of(name: str) -> Path:
-    return _FOLDER / f"{name}.py"
+def file_of(family: Family, name: str) -> Path:
+    return Path(__file__).parent / family / f"{name}.py"
 
 
 @cache
-def _declaration(name: str) -> tuple[str, str]:
+def _declaration(family: Family, name: str) -> tuple[str, str]:
     """The class in the model's file that sets `representation`, and what it sets it to."""
-    for node in ast.parse(file_of(name).read_bytes()).body:
+    for node in ast.parse(file_of(family, name).read_bytes()).body:
         if isinstance(node, ast.ClassDef):
             for line in node.body:
                 if (
@@ -31,14 +31,14 @@ def _declaration(name: str) -> tuple[str, str]:
                     and ast.unparse(line.targets[0]) == "representation"
                 ):
                     return node.name, ast.literal_eval(line.value)
-    raise LookupError(f"No class in {file_of(name)} sets `representation`.")
+    raise LookupError(f"No class in {file_of(family, name)} sets `representation`.")
 
 
-def representation_of(name: str) -> str:
-    return _declaration(name)[1]
+def representation_of(family: Family, name: str) -> str:
+    return _declaration(family, name)[1]
 
 
-def model_class(name: str) -> "type[Model]":
-    module = importlib.import_module(f"icuflow.models.classifiers.{name}")
-    found: type[Model] = getattr(module, _declaration(name)[0])
+def model_class(family: Family, name: str) -> "type[Model]":
+    module = importlib.import_module(f"icuflow.models.{family}.{name}")
+    found: type[Model] = getattr(module, _declaration(family, name)[0])
     return found

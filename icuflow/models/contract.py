@@ -25,7 +25,7 @@ class Fit:
 
 class Model(ABC):
     representation: ClassVar[str]
-    """"summary", "hourly" or "graphs". Write it as a literal: the catalog reads it unimported."""
+    """"summary", "hourly", "graphs" or "daily", as a literal: the catalog reads it unimported."""
     Settings: ClassVar[type[Any]]
     """A frozen dataclass with a default for every field."""
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
@@ -36,12 +36,23 @@ class Model(ABC):
     def __init__(self, settings: Any, example: Any) -> None:
         """`example` holds inputs of the model's representation, and is only for their sizes."""
 
+    @classmethod
+    def design(
+        cls, settings: Any, train: Examples, try_out: Callable[[Any], Curve]
+    ) -> tuple[Any, dict[str, Any]]:
+        """Settle, once for all seeds, the settings that depend on the data. Also says why."""
+        return settings, {}
+
+    def findings(self, validation: Examples) -> dict[str, Any]:
+        """Aggregates about the fitted model for the report, as JSON values."""
+        return {}
+
     @abstractmethod
     def fit(self, train: Examples, validation: Examples, fit: Fit) -> Curve: ...
 
     @abstractmethod
-    def logits(self, inputs: Any) -> Tensor:
-        """One for each stay, on the CPU, whatever other stays come with it."""
+    def predict(self, inputs: Any) -> Tensor:
+        """Logits, or forecasts as z-scores, on the CPU. A row does not depend on its batch."""
 
     @abstractmethod
     def state(self) -> dict[str, np.ndarray]:

@@ -23,7 +23,10 @@ class Inputs:
         return self.take(torch.tensor([0]))
 
     def to(self, device: torch.device) -> Self:
-        return replace(self, **{name: value.to(device) for name, value in vars(self).items()})
+        moved: dict[str, Any] = {
+            k: v.to(device) for k, v in vars(self).items() if torch.is_tensor(v)
+        }
+        return replace(self, **moved)
 
 
 @dataclass(frozen=True)
@@ -36,15 +39,17 @@ class Summaries(Inputs):
 
 @dataclass(frozen=True)
 class Hourly(Inputs):
+    """Evenly spaced steps: the hours of a stay, or a person's visits."""
+
     values: Tensor
     mask: Tensor
-    hours_since: Tensor
+    since_seen: Tensor
 
     def flat(self) -> Tensor:
         """[stay, hour, 3 x variables + static], with the hours since last seen on 0 to 1."""
         hours = self.values.shape[1]
         static = self.static[:, None].expand(-1, hours, -1)
-        return torch.cat([self.values, self.mask, self.hours_since / hours, static], dim=2)
+        return torch.cat([self.values, self.mask, self.since_seen / hours, static], dim=2)
 
 
 @dataclass(frozen=True)
@@ -110,30 +115,32 @@ def _members(offsets: Tensor, owners: Tensor) -> tuple[Tensor, Tensor]:
     return shifts + torch.arange(len(shifts), device=shifts.device), packed
 
 
-REPRESENTATIONS: dict[str, type[Inputs]] = {
-    "summary": Summaries,
-    "hourly": Hourly,
-    "graphs": Graphs,
-}
-
-
 @dataclass(frozen=True)
 class Examples:
-    inputs: Inputs
+    inputs: Any
     label: Tensor
+    """0 or 1 for each stay; in a forecast [origin, target, horizon], NaN where none was measured."""
     length_of_stay_days: Tensor
+    """NaN where unknown."""
 
     @classmethod
-    def from_file(cls, contents: dict[str, Any], representation: str) -> "Examples":
-        kind = REPRESENTATIONS[representation]
+    def from_file(cls, contents: dict[str, Any], kind: type[Inputs]) -> "Examples":
         inputs = kind(**{field.name: contents[field.name] for field in fields(kind)})
-        return cls(inputs, contents["label"], contents["length_of_stay_days"])
+        unknown = torch.full((len(inputs),), torch.nan)
+        return cls(inputs, contents["label"], contents.get("length_of_stay_days", unknown))
 
     def __len__(self) -> int:
         return len(self.label)
 
-    def take(self, stays: Tensor) -> "Examples":
-        return Examples(self.inputs.take(stays), self.label[stays], self.length_of_stay_days[stays])
+    def take(self, rows: Tensor) -> "Examples":
+        return Examples(self.inputs.take(rows), self.label[rows], self.length_of_stay_days[rows])
+
+    def at_most(self, count: int, seed: int = 0) -> "Examples":
+        """A random sample, if there are more than `count`."""
+        if len(self) <= count:
+            return self
+        order = torch.randperm(len(self), generator=torch.Generator().manual_seed(seed))
+        return self.take(order[:count].sort().values)
 
     def to(self, device: torch.device) -> "Examples":
         targets = (self.label.to(device), self.length_of_stay_days.to(device))

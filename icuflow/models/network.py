@@ -1,10 +1,14 @@
-"""The base of the neural networks: a subclass gives its layers and `forward`."""
+"""The base of the neural networks: a subclass gives its layers and `forward`.
+
+The loss and validation here are a classifier's; `forecasting.py` has those of a forecaster.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
+from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 
 from icuflow.models import trainer
@@ -22,15 +26,28 @@ class Network(nn.Module, Model):
     def loss(self, batch: Examples) -> Tensor:
         return nn.functional.binary_cross_entropy_with_logits(self(batch.inputs), batch.label)
 
+    def validation_scores(self, validation: Examples) -> dict[str, float]:
+        logits, label = self.predict(validation.inputs), validation.label.cpu()
+        loss = nn.functional.binary_cross_entropy_with_logits(logits, label)
+        scores = {"validation_loss": loss.item()}
+        if 0 < label.sum() < len(label):
+            scores["validation_auroc"] = float(roc_auc_score(label, logits))
+        return scores
+
     def fit(self, train: Examples, validation: Examples, fit: Fit) -> Curve:
         return trainer.train(self, train, validation, fit)
 
+    def predict(self, inputs: Any) -> Tensor:
+        self.eval()
+        return self.in_batches(inputs)
+
     @torch.no_grad()
-    def logits(self, inputs: Any) -> Tensor:
+    def in_batches(self, inputs: Any) -> Tensor:
         device = trainer.best_device()
-        self.to(device).eval()
-        parts = torch.arange(len(inputs), device=inputs.static.device).split(_STAYS_AT_ONCE)
-        return torch.cat([self(inputs.take(part).to(device)) for part in parts]).cpu()
+        inputs = inputs.to(device)
+        self.to(device)
+        parts = torch.arange(len(inputs), device=device).split(_STAYS_AT_ONCE)
+        return torch.cat([self(inputs.take(part)) for part in parts]).cpu()
 
     def state(self) -> dict[str, np.ndarray]:
         return {name: value.cpu().numpy() for name, value in self.state_dict().items()}

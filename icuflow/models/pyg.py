@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Dataset, HeteroData
 
-from icuflow.models.inputs import Examples, Graphs, Star
+from icuflow.models.inputs import Examples, Star
 
 NODE_TYPES = ("vital", "lab_event")
 
@@ -21,7 +21,6 @@ class StayGraphs(Dataset):
 
     def get(self, index: int) -> HeteroData:
         stay = self.examples.take(torch.tensor([index]))
-        assert isinstance(stay.inputs, Graphs)
         graph = HeteroData()
         graph.y, graph.length_of_stay_days = stay.label, stay.length_of_stay_days
         graph.stay_id = self.stay_id[index : index + 1]

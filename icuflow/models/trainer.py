@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import torch
-from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 
 from icuflow.models.contract import Curve, Fit, require_within
@@ -31,11 +30,14 @@ class TrainingSettings:
     balanced_sampling: bool = False
     averaged_epochs: float = 2.0
     """The span of the moving average of weights that is validated and kept. 0 keeps the last."""
+    examples_per_epoch: int = 10**9
+    """A larger training set is sampled afresh for each epoch."""
     dropout: float = 0.2
 
     def __post_init__(self) -> None:
         require_within(self, 1, 100_000, "epochs", "patience", "batch_size")
         require_within(self, 0, 1e6, "weight_decay", "warmup_steps", "clip_norm", "averaged_epochs")
+        require_within(self, 1, 1e9, "examples_per_epoch")
         require_within(self, 0, 0.95, "dropout", "learning_rate")
 
 
@@ -68,7 +70,7 @@ def train(network: "Network", examples: Examples, validation: Examples, fit: Fit
         if not math.isfinite(loss):
             raise FloatingPointError("The loss is no longer finite. Lower the learning_rate.")
         curve.append(
-            {"step": len(curve) + 1, "train_loss": loss, **_validate(averaged, validation)}
+            {"step": len(curve) + 1, "train_loss": loss, **averaged.validation_scores(validation)}
         )
         if _epochs_since_best(curve) == 0:
             best = copy.deepcopy(averaged.state_dict())
@@ -89,7 +91,8 @@ def _run_epoch(
 ) -> float:
     settings = network.settings
     weights, averages = list(network.parameters()), list(averaged.parameters())
-    batches = _order(examples.label, settings.balanced_sampling).split(settings.batch_size)
+    order = _order(examples.label, settings.balanced_sampling)[: settings.examples_per_epoch]
+    batches = order.split(settings.batch_size)
     losses = []
     network.train()
     for step, stays in enumerate(batches, start=epoch * len(batches)):
@@ -122,18 +125,8 @@ def _rate(settings: TrainingSettings, step: int, steps: int) -> float:
     return settings.learning_rate * (1 + math.cos(math.pi * elapsed)) / 2
 
 
-def _validate(network: "Network", validation: Examples) -> dict[str, float]:
-    logits, label = network.logits(validation.inputs), validation.label.cpu()
-    scores = {
-        "validation_loss": nn.functional.binary_cross_entropy_with_logits(logits, label).item()
-    }
-    if 0 < label.sum() < len(label):
-        scores["validation_auroc"] = float(roc_auc_score(label, logits))
-    return scores
-
-
 def _epochs_since_best(curve: Curve) -> int:
-    """By AUROC. The loss breaks ties, and decides alone when validation has one outcome only."""
+    """By AUROC. The loss breaks ties, and decides alone where there is no AUROC."""
     merits = [(row.get("validation_auroc", 0), -row["validation_loss"]) for row in curve]
     return len(merits) - 1 - merits.index(max(merits)) if merits else 0
 

@@ -39,30 +39,41 @@ def build_mortality_cohort(
         people = cohort.select("subject_id", "group", stratum="label")
         splits = assign_splits(db, people, (0.7, 0.15), test_groups, split_seed)
     cohort = cohort.join(splits, on="subject_id").sort("stay_id")
-    cohort.write_parquet(build.out)
-    attrition.write_parquet(build.out.with_name("attrition.parquet"))
-    sizes = cohort.group_by("split").agg(stays=pl.len(), deaths=pl.col("label").sum())
-    repeats = cohort.height - cohort["stay_id"].n_unique()
-    return Summary(
-        {"stays": cohort.height, "deaths": int(cohort["label"].sum())},
-        {"attrition": attrition.to_dicts(), "splits": sizes.sort("split").to_dicts()},
-        [
-            Check("key_is_unique", repeats == 0, f"{repeats} stays are repeated", is_hard=True),
-            check_splits(cohort),
-        ],
+    return publish_cohort(
+        build, cohort, attrition, "stay_id", pl.col("label").sum().alias("deaths")
     )
 
 
-def count_attrition(exclusions: pl.Series, unit: str, rules: dict[str, str]) -> pl.DataFrame:
+def count_attrition(
+    exclusions: pl.Series, unit: str, rules: dict[str, str], may_empty: bool = False
+) -> pl.DataFrame:
     """What each rule removed, in order. Stops at the rule that leaves nothing."""
     remaining = exclusions.len()
-    if not remaining:
+    if not remaining and not may_empty:
         raise UserError(f"The cohort is empty: the source has no {unit}.")
     rows = [(f"all {unit}", 0, remaining)]
     for code, rule in rules.items():
         removed = int((exclusions == code).sum())
         remaining -= removed
-        if not remaining:
+        if not remaining and not may_empty:
             raise UserError(f"The cohort is empty: its last {removed:,} {unit} fell to: {rule}.")
         rows.append((rule, removed, remaining))
     return pl.DataFrame(rows, ["rule", "removed", "remaining"], orient="row")
+
+
+def publish_cohort(
+    build: Build, cohort: pl.DataFrame, attrition: pl.DataFrame, key: str, total: pl.Expr
+) -> Summary:
+    """`total` is what to count beside the people, such as deaths."""
+    cohort.write_parquet(build.out)
+    attrition.write_parquet(build.out.with_name("attrition.parquet"))
+    sizes = cohort.group_by("split").agg(pl.len().alias("people"), total).sort("split")
+    repeats = cohort.height - cohort[key].n_unique()
+    return Summary(
+        cohort.select(total).row(0, named=True),
+        {"attrition": attrition.to_dicts(), "splits": sizes.to_dicts()},
+        [
+            Check("key_is_unique", repeats == 0, f"{repeats} rows repeat a {key}", is_hard=True),
+            check_splits(cohort),
+        ],
+    )

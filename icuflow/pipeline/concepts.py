@@ -66,7 +66,8 @@ class Concept(Settings):
     challenge_2012: tuple[Item, ...] = Field((), alias="challenge-2012")
 
     def items(self, source_kind: str) -> tuple[Item, ...]:
-        items: tuple[Item, ...] = getattr(self, source_kind.replace("-", "_"))
+        """A `table` source has none: its own files name their concepts."""
+        items: tuple[Item, ...] = getattr(self, source_kind.replace("-", "_"), ())
         return items
 
 

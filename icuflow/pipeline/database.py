@@ -28,6 +28,7 @@ def connect(build: Build, tables: Mapping[str, Path]) -> Iterator[Connection]:
         config["threads"] = build.threads
     with duckdb.connect(config=config) as database:
         database.execute("SET enable_progress_bar = false")
+        database.execute(sql.text("macros"))
         for name, path in tables.items():
             read(database, path).create_view(name)
         yield database
@@ -43,8 +44,10 @@ def create(database: Connection, table: str, query: str, **parameters: Any) -> N
     database.execute(f"CREATE OR REPLACE TABLE {table} AS {sql.text(query)}", parameters)
 
 
-def write(rows: duckdb.DuckDBPyRelation, path: Path) -> None:
-    rows.write_parquet(str(path), compression="zstd")
+def export(database: Connection, path: Path, query: str, **parameters: Any) -> None:
+    """Write the result of the named query, without holding it in memory."""
+    statement = f"COPY (\n{sql.text(query)}) TO $file (FORMAT parquet, COMPRESSION zstd)"
+    database.execute(statement, parameters | {"file": str(path)})
 
 
 def describe_parquet(path: Path) -> dict[str, Any]:

@@ -7,6 +7,9 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from icuflow.errors import UserError
 
+# Columns and folders of the workspace that a name would collide with.
+RESERVED_NAMES = ("example", "hour", "models", "preprocessing", "stay_id", "visit")
+
 
 class Settings(BaseModel):
     """A table of a TOML file. An unknown key is an error, since it is usually a typing mistake."""
@@ -28,11 +31,16 @@ def explain(error: ValidationError, prefix: tuple[str, ...] = ()) -> str:
     plainer = {
         "extra_forbidden": "unknown setting",
         "missing": "is required",
+        "union_tag_not_found": "is required",
         "string_pattern_mismatch": "a name is a letter, then letters, digits, - or _",
     }
     lines = []
     for mistake in error.errors():
-        setting = ".".join(str(part) for part in (*prefix, *mistake["loc"]) if part != "[key]")
+        parts = [*prefix, *(str(part) for part in mistake["loc"] if part != "[key]")]
+        if mistake["loc"][:1] == ("tasks",) and "[key]" not in mistake["loc"][:3]:
+            # After a task's name, pydantic puts its kind, or nothing if that is the mistake.
+            parts[2:3] = ["kind"] if mistake["type"].startswith("union_tag") else []
+        setting = ".".join(parts)
         message = plainer.get(mistake["type"], mistake["msg"].removeprefix("Value error, "))
         lines.append(f"{setting}: {message}" if setting else message)
     return "\n".join(lines)

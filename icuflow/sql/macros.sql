@@ -25,3 +25,16 @@ CREATE MACRO exact_sum(x) AS sum(try_cast(x AS DECIMAL(18, 8)))::DOUBLE;
 -- Whether an event could be seen at a moment: it had been filed, and not yet revised.
 CREATE MACRO was_known(known_at, replaced_at, moment) AS
     known_at <= moment AND (replaced_at IS NULL OR replaced_at > moment);
+
+-- One value for a period, by a concept's rule.
+CREATE MACRO aggregated(rule, x, moment) AS CASE rule
+    WHEN 'mean' THEN exact_sum(x) / count(*)
+    WHEN 'sum' THEN exact_sum(x)
+    WHEN 'min' THEN min(x)
+    WHEN 'max' THEN max(x)
+    WHEN 'last' THEN max((moment, x))[2]
+END;
+
+-- A source with nominal dates has no birth year, but an age for each stay.
+CREATE MACRO age_at(moment, birth_year, age_in_stay) AS
+    coalesce(year(moment) - birth_year, age_in_stay);

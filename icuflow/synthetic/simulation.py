@@ -136,7 +136,7 @@ def simulate_values(
                 "stay": stay,
                 "minute": grid[stay, turn],
                 "concept": name,
-                "value": value.round(0 if typical > 15 and spread > 1 or "gcs" in name else 2),
+                "value": value.round(0 if (typical > 15 and spread > 1) or "gcs" in name else 2),
                 "chance": random.random(len(stay)),
             }
             parts.append(pl.DataFrame(columns))

@@ -1,110 +1,144 @@
 """The steps from a task's tensors to its models, predictions and report."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from icuflow.errors import UserError
 from icuflow.models import catalog
 from icuflow.pipeline.settings import require_known
 from icuflow.pipeline.store.code import PACKAGE
 from icuflow.pipeline.store.step import Step
-from icuflow.pipeline.study import MortalityTask
+from icuflow.workflow.tasks import TaskPlanner
+
+_MODULES = {"classifiers": "classifier_scores", "forecasters": "forecaster_scores"}
 
 
-def plan_models(
-    name: str,
-    task: MortalityTask,
-    tensors: dict[str, dict[str, Step]],
-    preprocessing: dict[str, Step],
-    cohorts: dict[str, Step],
-) -> list[Step]:
-    """`tensors` are by source, then by representation."""
-    require_known(f"tasks.{name}.models", task.models, catalog.names())
-    require_known(f"tasks.{name}.settings", task.settings, catalog.names())
-    bundles: dict[str, Step] = {}
-    scores: dict[str, dict[str, Step]] = {source: {} for source in task.sources}
-    for model in sorted(task.models):
-        representation = catalog.representation_of(model)
-        fitted = (
-            preprocessing if representation == "hourly" else {"scaling": preprocessing["scaling"]}
+@dataclass(frozen=True)
+class ModelPlanner:
+    planner: TaskPlanner
+    family: catalog.Family
+    tensors: dict[str, dict[str, Step]]
+    """By source, then by representation."""
+    preprocessing: dict[str, Step]
+    cohorts: dict[str, Step]
+    calibration: dict[str, Any] = field(default_factory=dict)
+
+    def report(self, question: str, experiments: Mapping[str, dict[str, Any]] = {}) -> Step:
+        """The last step. Experiments are trained and scored like models, but join no ensemble."""
+        task, where = self.planner.task, f"tasks.{self.planner.name}"
+        require_known(
+            f"{where}.settings", task.settings, {*task.models, *catalog.names(self.family)}
         )
-        bundles[model] = _fit(name, task, model, tensors[task.source][representation], fitted)
-        for source in task.sources:
-            inputs = {"bundle": bundles[model], "tensors": tensors[source][representation]}
-            scores[source][model] = _score(name, source, model, "score_model", inputs)
+        if taken := set(task.models) & {"ensemble", *experiments}:
+            raise UserError(f"{where}.models: {min(taken)!r} is added by itself; leave it out.")
+        variants = {name: task.settings.get(name, {}) for name in sorted(task.models)} | {
+            **experiments
+        }
+        bundles: dict[str, Step] = {}
+        scores: dict[str, dict[str, Step]] = {source: {} for source in task.sources}
+        for name, given in variants.items():
+            settings = dict(given)
+            model = str(settings.pop("model", name))
+            require_known(f"{where}.models", [model], catalog.names(self.family))
+            representation = catalog.representation_of(self.family, model)
+            code = (str(catalog.file_of(self.family, model).relative_to(PACKAGE)),)
+            bundles[name] = self._fit(name, model, settings, representation, code)
+            for source, made in self.tensors.items():
+                inputs = {"bundle": bundles[name], "tensors": made[representation]}
+                scores[source][name] = self._score(source, name, "score_model", inputs, code)
 
-    if len(bundles) > 1:
-        ensemble = Step(
-            name=f"tasks/{name}/models/ensemble",
-            layer="results",  # it is made from the others' scores
-            description="The mean of the other models' calibrated logits, calibrated again.",
-            function="icuflow.workflow.scoring:fit_ensemble",
-            output=f"tasks/{name}/models/ensemble",
-            inputs={"bundles": bundles, "scores": dict(scores[task.source])},
+        if len(task.models) > 1:
+            ensemble = self.planner.step(
+                "models/ensemble",
+                "The mean of the other models, calibrated on validation patients.",
+                layer="results",  # it is made from their scores
+                function=f"icuflow.workflow.{_MODULES[self.family]}:fit_ensemble",
+                inputs={
+                    "bundles": self._members(bundles),
+                    "scores": self._members(scores[task.source]),
+                },
+            )
+            for source, scored in scores.items():
+                parts: dict[str, Any] = {"bundle": ensemble, "scores": self._members(scored)}
+                scored["ensemble"] = self._score(source, "ensemble", "score_ensemble", parts, ())
+
+        predictions = self.planner.step(
+            "predictions.parquet",
+            "Every model's predictions and, in `metrics.parquet`, their metrics.",
+            layer="results",
+            function="icuflow.pipeline.evaluation.results:gather_results",
+            inputs={"scores": {s.name: s for steps in scores.values() for s in steps.values()}},
         )
-        for source, members in scores.items():
-            given = {"bundle": ensemble, "scores": dict(members)}
-            members["ensemble"] = _score(name, source, "ensemble", "score_ensemble", given)
+        return self.planner.step(
+            "report.html",
+            "One self-contained page of results, with aggregates only.",
+            layer="results",
+            function="icuflow.pipeline.evaluation.report:write_report",
+            inputs={"predictions": predictions, "cohorts": self.cohorts, "bundles": bundles},
+            settings={"task": self.planner.name, "source": task.source, "question": question},
+            other_code=("pipeline/evaluation/report.html.jinja",),
+        )
 
-    predictions = Step(
-        name=f"tasks/{name}/predictions",
-        layer="results",
-        description="Every model's predictions and, in `metrics.parquet`, their metrics.",
-        function="icuflow.pipeline.evaluation.results:gather_results",
-        output=f"tasks/{name}/predictions.parquet",
-        inputs={"scores": {s.name: s for steps in scores.values() for s in steps.values()}},
-    )
-    report = Step(
-        name=f"tasks/{name}/report",
-        layer="results",
-        description="One self-contained page of results, with aggregates only.",
-        function="icuflow.pipeline.evaluation.report:write_report",
-        output=f"tasks/{name}/report.html",
-        inputs={"predictions": predictions, "cohorts": cohorts, "bundles": bundles},
-        settings={"task": name, "source": task.source, "window_hours": task.window_hours},
-        other_code=("pipeline/evaluation/report.html.jinja",),
-    )
-    return [report]
+    def _members(self, steps: dict[str, Step]) -> dict[str, Step]:
+        return {name: steps[name] for name in sorted(self.planner.task.models)}
+
+    def _fit(
+        self, name: str, model: str, settings: dict[str, Any], representation: str, code: tuple[str]
+    ) -> Step:
+        task, fitted = self.planner.task, dict(self.preprocessing)
+        if representation in ("summary", "graphs"):  # which impute nothing
+            del fitted["imputer"]
+        location = ("tasks", self.planner.name, "settings", name)
+        return self.planner.step(
+            f"models/{name}",
+            f"The bundle of `{model}`: a fit for each seed, calibration and preprocessing.",
+            layer="models",
+            function="icuflow.workflow.fitting:fit_model",
+            inputs={"tensors": self.tensors[task.source][representation], "preprocessing": fitted},
+            settings={
+                "family": self.family,
+                "model": model,
+                "settings": settings,
+                "seeds": sorted(task.seeds),
+                **self.calibration,
+            },
+            other_code=code,
+            additive_settings=("seeds", *self.calibration),
+            uses_gpu=True,
+            validate=partial(_validate, self.family, model, settings, location),
+        )
+
+    def _score(
+        self,
+        source: str,
+        name: str,
+        function: str,
+        inputs: Mapping[str, Any],
+        code: tuple[str, ...],
+    ) -> Step:
+        if self.family == "forecasters" and name != "ensemble":
+            inputs = {**inputs, "cohort": self.cohorts[source]}
+        return self.planner.step(
+            f"{source}/scores/{name}.predictions.parquet",
+            f"Predictions of `{name}` for patients it was not trained on, and their metrics.",
+            layer="results",
+            function=f"icuflow.workflow.{_MODULES[self.family]}:{function}",
+            inputs=inputs,
+            settings={
+                "name": name,
+                "source": source,
+                "is_external": source != self.planner.task.source,
+            },
+            other_code=code,
+        )
 
 
-def _model_code(model: str) -> tuple[str, ...]:
-    return () if model == "ensemble" else (str(catalog.file_of(model).relative_to(PACKAGE)),)
-
-
-def _fit(
-    name: str, task: MortalityTask, model: str, tensors: Step, preprocessing: dict[str, Step]
-) -> Step:
-    settings = task.settings.get(model, {})
-    return Step(
-        name=f"tasks/{name}/models/{model}",
-        layer="models",
-        description=f"The bundle of `{model}`: a fit for each seed, calibration and preprocessing.",
-        function="icuflow.workflow.fitting:fit_model",
-        output=f"tasks/{name}/models/{model}",
-        inputs={"tensors": tensors, "preprocessing": preprocessing},
-        settings={"model": model, "settings": settings, "seeds": sorted(task.seeds)},
-        other_code=_model_code(model),
-        additive_settings=("seeds",),
-        uses_gpu=True,
-        validate=partial(_validate, model, settings, ("tasks", name, "settings", model)),
-    )
-
-
-def _validate(model: str, settings: dict[str, Any], location: tuple[str, ...]) -> None:
+def _validate(
+    family: catalog.Family, model: str, settings: dict[str, Any], location: tuple[str, ...]
+) -> None:
     if settings:  # checking them imports torch
         from icuflow.workflow.bundle import parse_settings
 
-        parse_settings(model, settings, location)
-
-
-def _score(name: str, source: str, model: str, function: str, inputs: Mapping[str, Any]) -> Step:
-    return Step(
-        name=f"tasks/{name}/{source}/scores/{model}",
-        layer="results",
-        description=f"Predictions of `{model}` for patients it was not trained on, and metrics.",
-        function=f"icuflow.workflow.scoring:{function}",
-        output=f"tasks/{name}/{source}/scores/{model}.predictions.parquet",
-        inputs=inputs,
-        settings={"source": source},
-        other_code=_model_code(model),
-    )
+        parse_settings(catalog.model_class(family, model), settings, location)

@@ -7,8 +7,10 @@ from icuflow.pipeline.settings import require_known
 from icuflow.pipeline.store.step import Step, raw_tables, with_ancestors
 from icuflow.pipeline.store.workspace import Status, Workspace
 from icuflow.pipeline.study import Study, load_study
-from icuflow.workflow import mortality
-from icuflow.workflow.sources import concepts_of, plan_source
+from icuflow.workflow.kidney import plan_failure, plan_forecast
+from icuflow.workflow.mortality import plan_mortality
+from icuflow.workflow.sources import plan_source
+from icuflow.workflow.tasks import TaskPlanner
 
 LAYERS = ("staged", "sources", "cohort", "features", "models", "results")
 
@@ -22,12 +24,16 @@ class Plan:
     @classmethod
     def load(cls, study_file: Path) -> "Plan":
         study = load_study(study_file)
-        sources = {
-            name: plan_source(study, name, concepts_of(study, name)) for name in study.sources
-        }
+        sources = {name: plan_source(study, name) for name in study.sources}
         steps = [step for source in sources.values() for step in source.values()]
-        for name in study.tasks:
-            steps += mortality.plan_task(study, name, sources)
+        for name, task in study.tasks.items():
+            planner = TaskPlanner(study, name)
+            if task.kind == "icu-mortality":
+                steps += plan_mortality(planner, task, sources)
+            elif task.kind == "kidney-forecast":
+                steps += plan_forecast(planner, task, sources)
+            else:
+                steps += plan_failure(planner, task, sources)
         return cls(study, with_ancestors(steps))
 
     def select(self, task: str | None = None, until: str | None = None) -> list[Step]:

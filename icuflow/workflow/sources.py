@@ -1,7 +1,8 @@
 """The steps from a source's raw files to its common tables."""
 
 import re
-from functools import partial
+import tomllib
+from functools import cache, partial
 from typing import Any
 
 from icuflow.errors import UserError
@@ -9,42 +10,52 @@ from icuflow.pipeline.concepts import Item, available
 from icuflow.pipeline.settings import require_known
 from icuflow.pipeline.sources import locate
 from icuflow.pipeline.sources.layout import layout_of
+from icuflow.pipeline.store.code import PACKAGE
 from icuflow.pipeline.store.step import RawTable, Step, raw_tables
 from icuflow.pipeline.study import Study
+from icuflow.workflow.tasks import task_concepts
 
 _CODE = "icuflow.pipeline.sources"
+_CODED_TABLES = {
+    "admissions": "One row per hospital admission.",
+    "diagnoses": "One row per diagnosis, with when it was known.",
+    "procedures": "One row per procedure, with when it was known.",
+    "medications": "One row per drug order, with when it was known.",
+}
 
 
-def task_concepts(study: Study, task_name: str) -> list[str]:
-    """Those that the task names, or else all that its training source has."""
-    task = study.tasks[task_name]
-    kind = study.sources[task.source].kind
-    offered = available(study.concepts, kind)
-    if lacking := sorted(set(task.concepts or ()) - set(offered)):
-        raise UserError(f"tasks.{task_name}.concepts: {kind} has no {', '.join(lacking)}.")
-    return sorted(set(task.concepts or offered) - set(task.exclude_concepts))
+@cache
+def condition_sets() -> dict[str, Any]:
+    return tomllib.loads((PACKAGE / "pipeline/kidney/conditions.toml").read_text(encoding="utf-8"))
 
 
-def concepts_of(study: Study, source: str) -> list[str]:
+def has_diagnoses(study: Study, source: str) -> bool:
+    """If not, the source is a cohort that someone has chosen already."""
+    return "diagnoses" in layout_of(study.sources[source].kind).needs
+
+
+def _concepts_of(study: Study, source: str, tasks: list[str]) -> list[str]:
     """What the source's tasks use. A source that no task uses gives all that it has."""
+    if study.sources[source].kind == "table":
+        return list(study.concepts)
     offered = available(study.concepts, study.sources[source].kind)
-    tasks = [name for name, task in study.tasks.items() if source in task.sources]
-    wanted = {concept for name in tasks for concept in task_concepts(study, name)}
+    wanted = {concept for name in tasks for concept in task_concepts(study, name) or offered}
     if tasks and wanted.isdisjoint(offered):
         raise UserError(f"sources.{source}: has none of the concepts of tasks.{tasks[0]}.")
     return [concept for concept in offered if concept in wanted or not tasks]
 
 
-def plan_source(study: Study, name: str, concepts: list[str]) -> dict[str, Step]:
-    planner = _Planner(study, name, concepts)
-    steps = {"stays": planner.common_table("stays", "stay_id", "One row per ICU stay.")}
-    steps["patients"] = planner.common_table(
-        "patients", "subject_id", "One row per person.", stays=steps["stays"]
-    )
-    steps["events"] = planner.events(steps["patients"], steps["stays"])
+def plan_source(study: Study, name: str) -> dict[str, Step]:
+    tasks = [task for task in study.tasks if name in study.tasks[task].sources]
+    planner = _Planner(study, name, _concepts_of(study, name, tasks))
+    planner.add_table("stays", "One row per ICU stay.", key="stay_id")
+    planner.add_table("patients", "One row per person.", key="subject_id")
+    planner.add_events()
+    if any(study.tasks[task].kind.startswith("kidney") for task in tasks):
+        planner.add_conditions()
     if planner.layout.version_table:
-        steps["row_counts"] = planner.row_counts()
-    return steps
+        planner.add_row_counts()
+    return planner.common
 
 
 class _Planner:
@@ -52,9 +63,13 @@ class _Planner:
         self.study, self.name = study, name
         self.source = study.sources[name]
         self.layout = layout_of(self.source.kind)
-        self.derived = [concept for concept in concepts if not self._items(concept)]
-        parts = {part for c in self.derived for part in study.concepts[c].derive_from}
-        self.concepts = sorted({*concepts, *parts})
+        self.derived = {
+            concept: parts
+            for concept in concepts
+            if (parts := study.concepts[concept].derive_from) and not self._items(concept)
+        }
+        self.concepts = sorted({*concepts, *(p for parts in self.derived.values() for p in parts)})
+        self.common: dict[str, Step] = {}
         self._staged: dict[str, Step] = {}
         event_tables = [table for table, spec in self.layout.tables.items() if spec.holds_events]
         for concept in study.concepts:
@@ -66,32 +81,58 @@ class _Planner:
 
     def _raw(self, table: str) -> RawTable:
         users = [c for c in self.concepts if any(item.table == table for item in self._items(c))]
-        advice = f"Every {self.layout.title} study needs it."
+        advice = f"The study needs this table of {self.layout.title}."
         if users and all(table not in tables for tables in self.layout.needs.values()):
             advice = f"It holds {', '.join(users)}. To do without, see a task's exclude_concepts."
         finders = {
             "csv": partial(locate.csv_table, self.source.path, table, advice),
             "challenge-records": partial(locate.challenge_records, self.source.path),
             "challenge-outcomes": partial(locate.challenge_outcomes, self.source.path),
+            "own-patients": partial(
+                locate.own_files, self.source.path, [self.source.patients.file]
+            ),
+            "own-events": partial(
+                locate.own_files, self.source.path, [e.file for e in self.source.events]
+            ),
         }
         reader = self.layout.tables[table].reader
-        return RawTable(f"raw/{self.name}/{table}", self.name, finders[reader])
+        return RawTable(f"raw/{self.name}/{table}", finders[reader])
 
     def staged(self, table: str) -> Step:
         if table not in self._staged:
-            is_csv = self.layout.tables[table].reader != "challenge-records"
-            function = "staging:stage_table" if is_csv else "challenge:stage_records"
+            function, inputs, settings = self._reading(table)
             self._staged[table] = Step(
                 name=f"sources/{self.name}/staged/{table}",
                 layer="staged",
-                description=f"{self.layout.title}'s `{table}`, typed and cut down to what we use.",
+                description=f"The raw `{table}`, typed and cut down to what is used.",
                 function=f"{_CODE}.{function}",
                 output=f"sources/{self.name}/staged/{table}.parquet",
-                inputs={"raw": self._raw(table)},
-                settings=self._staging_settings(table) if is_csv else {},
+                inputs=inputs,
+                settings=settings,
                 checks=("values_parse",),
             )
         return self._staged[table]
+
+    def _reading(self, table: str) -> tuple[str, dict[str, Any], dict[str, Any]]:
+        """The function that stages the table, with its inputs and settings."""
+        raw, people = {"raw": self._raw(table)}, self.source.patients
+        unit = {"time_unit": self.source.time_unit}
+        match self.layout.tables[table].reader:
+            case "challenge-records":
+                return "challenge:stage_records", raw, {}
+            case "own-patients":
+                mapped = people.model_dump(exclude={"file", "static"}, exclude_none=True)
+                return "own_table:stage_patients", raw, {"mapped": mapped, **unit}
+            case "own-events":
+                patients = self.staged("patients")
+                inputs = {**raw, "patients": patients, "patients_file": patients.inputs["raw"]}
+                static = {
+                    "subject_id": people.subject_id or "subject_id",
+                    "values": {column: column for column in people.static},
+                }
+                files = [file.model_dump(exclude={"file"}) for file in self.source.events]
+                return "own_table:stage_events", inputs, {"files": files, "static": static, **unit}
+        return "staging:stage_table", raw, self._staging_settings(table)
 
     def _staging_settings(self, table: str) -> dict[str, Any]:
         """All of the dictionary's items are kept, so another choice of concepts reads no file."""
@@ -116,14 +157,12 @@ class _Planner:
             "items_are_patterns": spec.item_match == "pattern",
         }
 
-    def common_table(self, table: str, key: str | None, description: str, **common: Step) -> Step:
-        tables = {
-            needed if needed in common else f"raw_{needed}": common.get(needed)
-            or self.staged(needed)
-            for needed in self.layout.needs[table]
-        }
+    def add_table(self, table: str, description: str, key: str | None = None) -> None:
+        needs = self.layout.needs[table]
+        tables = {f"raw_{name}": self.staged(name) for name in needs if name in self.layout.tables}
+        tables |= {name: self.common[name] for name in needs if name not in self.layout.tables}
         query = f"{self.layout.folder}/{table}"
-        return Step(
+        self.common[table] = Step(
             name=f"sources/{self.name}/{table}",
             layer="sources",
             description=description,
@@ -135,8 +174,10 @@ class _Planner:
             checks=("key_is_unique",) if key else (),
         )
 
-    def events(self, patients: Step, stays: Step) -> Step:
-        tables = sorted({item.table for concept in self.concepts for item in self._items(concept)})
+    def add_events(self) -> None:
+        is_own = self.source.kind == "table"
+        holding = {item.table for concept in self.concepts for item in self._items(concept)}
+        tables = ["events"] if is_own else sorted(holding)
         queries = {table: f"{self.layout.folder}/{table}" for table in tables}
         dictionaries = {t: d for t in tables if (d := self.layout.tables[t].dictionary)}
         derived = [f"derived/{concept}" for concept in self.derived]
@@ -148,7 +189,7 @@ class _Planner:
             for concept in self.concepts
         }
         shared = ("events/checked", "events/concepts", "events/counts", "macros")
-        return Step(
+        self.common["events"] = Step(
             name=f"sources/{self.name}/events",
             layer="sources",
             description="One row per valid measurement, in clinical units, with when it was known.",
@@ -156,23 +197,42 @@ class _Planner:
             output=f"sources/{self.name}/events.parquet",
             inputs={
                 "staged": {t: self.staged(t) for t in [*tables, *dictionaries.values()]},
-                "patients": patients,
-                "stays": stays,
+                "patients": self.common["patients"],
+                "stays": self.common["stays"],
             },
             settings={
                 "concepts": concepts,
                 "queries": queries,
-                "derived": derived,
+                "derived": self.derived,
                 "dictionaries": dictionaries,
                 "shard_key": self.layout.shard_key,
+                "names_own_concepts": is_own,
             },
             sql=(*queries.values(), *derived, *shared),
             checks=("concepts_have_values", "few_values_dropped"),
         )
 
-    def row_counts(self) -> Step:
+    def add_conditions(self) -> None:
+        coded = [table for table in _CODED_TABLES if table in self.layout.needs]
+        for table in coded:
+            self.add_table(table, _CODED_TABLES[table])
+        self.common["conditions"] = Step(
+            name=f"sources/{self.name}/conditions",
+            layer="sources",
+            description="Codes and drugs as named conditions, with the days on which each counts.",
+            function="icuflow.pipeline.kidney.conditions:build_conditions",
+            output=f"sources/{self.name}/conditions.parquet",
+            inputs={
+                "patients": self.common["patients"],
+                "tables": {t: self.common[t] for t in coded},
+            },
+            settings={"conditions": condition_sets()},
+            sql=("kidney/conditions",),
+        )
+
+    def add_row_counts(self) -> None:
         staged = dict(self._staged)
-        return Step(
+        self.common["row_counts"] = Step(
             name=f"sources/{self.name}/row_counts",
             layer="sources",
             description="The raw tables' row counts beside the published ones.",

@@ -164,7 +164,6 @@ class ChirpNet(Network):
         return self.outputs(graphs)[:, 0]
 
     def loss(self, batch: Examples) -> Tensor:
-        assert isinstance(batch.inputs, Graphs)
         logits, lengths = self.outputs(batch.inputs).unbind(1)
         target = batch.length_of_stay_days.log1p()
         errors = (lengths - target.nan_to_num()) * target.isfinite()

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from icuflow.models.contract import require_within
 from icuflow.models.inputs import Hourly
+from icuflow.models.layers import feed_forward, sinusoids
 from icuflow.models.network import Network
 from icuflow.models.trainer import TrainingSettings
 
@@ -51,9 +52,7 @@ class TransformerLayer(nn.Module):
         super().__init__()
         size = settings.embedding_size
         self.attention = nn.MultiheadAttention(size, settings.heads, batch_first=True)
-        self.feed_forward = nn.Sequential(
-            nn.Linear(size, 4 * size), nn.ReLU(), nn.Linear(4 * size, size)
-        )
+        self.feed_forward = feed_forward(size, widening=4)
         self.after_attention = DynamicTanh(size, settings.tanh_scale)
         self.after_feed_forward = DynamicTanh(size, settings.tanh_scale)
         self.dropout = nn.Dropout(settings.dropout)
@@ -74,12 +73,6 @@ class Gate(nn.Module):
 
     def forward(self, embedded: Tensor) -> Tensor:
         return torch.sigmoid(self.readout(self.lstm(embedded)[0]))
-
-
-def sinusoids(steps: int, size: int) -> Tensor:
-    channel = torch.arange(size)
-    angles = torch.arange(steps)[:, None] / 10_000 ** (2 * (channel // 2) / size)
-    return torch.where(channel % 2 == 0, angles.sin(), angles.cos())
 
 
 class ChainOfInfluence(Network):

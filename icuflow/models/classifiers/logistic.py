@@ -48,7 +48,6 @@ class Logistic(Model):
         return ranks
 
     def fit(self, train: Examples, validation: Examples, fit: Fit) -> Curve:
-        assert isinstance(train.inputs, Summaries) and isinstance(validation.inputs, Summaries)
         measured = [column[~np.isnan(column)] for column in train.inputs.flat().numpy().T]
         knots = [np.percentile(values if values.size else 0, _PERCENTILES) for values in measured]
         self.learned = {"knots": np.array(knots)}
@@ -65,7 +64,7 @@ class Logistic(Model):
             fit.progress(done, len(self.settings.penalties))
         return []
 
-    def logits(self, inputs: Summaries) -> Tensor:
+    def predict(self, inputs: Summaries) -> Tensor:
         return torch.tensor(
             self._ranks(inputs) @ self.learned["weights"] + self.learned["intercept"]
         )

@@ -2,6 +2,8 @@
 
 import base64
 import io
+import math
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,8 +19,10 @@ _FEWEST_PER_BIN = 20
 
 
 def _panels(count: int) -> tuple[Figure, list[Axes]]:
-    figure = Figure(figsize=(3.6 * count, 3.3), layout="constrained")
-    panels = list(figure.subplots(1, count, squeeze=False)[0])
+    columns = 2 if count == 4 else min(count, 3)
+    rows = math.ceil(count / columns)
+    figure = Figure(figsize=(3.8 * columns, 3.3 * rows), layout="constrained")
+    panels = [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
     for panel in panels:
         panel.spines[["top", "right"]].set_visible(False)
     return figure, panels
@@ -42,6 +46,36 @@ def learning_curves(curves: dict[str, Rows]) -> str:
                     panel.plot(seed["step"], seed[column], f"C{number}{style}", label=label)
         panel.set(title=model, xlabel="Epoch or boosting round", ylabel="Loss")
         panel.legend(frameon=False)
+    return _data_address(figure)
+
+
+def eigen_design(findings: dict[str, Any]) -> str:
+    """What set the Eigen-Guided Transformer's heads and depth, and where the heads came to look."""
+    figure, (variance, depth, loadings, attention) = _panels(4)
+    figure.set_size_inches(10.5, 7.5)
+    shares = np.array(findings["eigenvalues"]) / sum(findings["eigenvalues"])
+    components, heads = np.arange(1, len(shares) + 1), len(findings["attention"][0])
+    variance.bar(components, shares)
+    variance.plot(components, shares.cumsum(), "C1.-")
+    variance.axvline(heads, color="grey", linestyle=":")
+    variance.set(title=f"Variance explained: {heads} heads", xlabel="Eigenvalue")
+    blocks = np.arange(1, len(findings["depth"]) + 1)
+    depth.plot(blocks, findings["depth"], "o-")
+    depth.set(title="Depth search", xlabel="Blocks", ylabel="Validation loss", xticks=blocks)
+
+    weights = np.array(findings["loadings"]).T
+    shown = np.sort(np.argsort(-np.abs(weights).max(axis=1), kind="stable")[:20])
+    extent = (0.5, weights.shape[1] + 0.5, len(shown) - 0.5, -0.5)
+    image = loadings.imshow(weights[shown], "RdBu_r", aspect="auto", vmin=-1, vmax=1, extent=extent)
+    loadings.set_yticks(range(len(shown)), [findings["features"][i] for i in shown], fontsize=7)
+    loadings.set(title="Largest loadings", xlabel="Eigenvector")
+    figure.colorbar(image)
+    last_query = np.array(findings["attention"][-1])[:, -1]
+    extent = (0.5 - last_query.shape[1], 0.5, heads + 0.5, 0.5)
+    figure.colorbar(attention.imshow(last_query, aspect="auto", extent=extent))
+    attention.set(
+        title="Attention in the last block", xlabel="Steps from the origin", ylabel="Head"
+    )
     return _data_address(figure)
 
 
@@ -69,5 +103,5 @@ def performance(predictions: pl.DataFrame) -> str:
     precision_recall.set(
         title="Precision and recall", xlabel="Recall", ylabel="Precision", ylim=(0, 1.03)
     )
-    calibration.set(title="Calibration", xlabel="Predicted risk", ylabel="Observed mortality")
+    calibration.set(title="Calibration", xlabel="Predicted risk", ylabel="Observed rate")
     return _data_address(figure)

@@ -1,14 +1,13 @@
-"""AUROC, AUPRC, Brier score and calibration error, with bootstrap intervals.
+"""AUROC, AUPRC, Brier score and calibration error. One sort serves all the resamples."""
 
-A resample is a weight for each patient, so that many are scored at once from a single sort.
-"""
+from functools import partial
 
 import numpy as np
 import polars as pl
 
-RESAMPLES = 1000
+from icuflow.pipeline.evaluation.bootstrap import not_estimated, with_intervals
+
 _ECE_BINS = 15
-_CELLS_AT_ONCE = 1_000_000
 
 
 def weighted_metrics(
@@ -35,28 +34,17 @@ def weighted_metrics(
 
 def classification_metrics(label: np.ndarray, risk: np.ndarray) -> pl.DataFrame:
     """A row per metric: `value`, its 95% interval `low` to `high`, and a `note` if it has none."""
+    patients, positives = len(label), int(label.sum())
+    counts = {"patients": pl.lit(patients, pl.Int64), "positives": pl.lit(positives, pl.Int64)}
+    if not patients:
+        return not_estimated(("auroc", "auprc", "brier", "ece"), "no patients").with_columns(
+            **counts
+        )
     order = np.lexsort((label, -risk))
-    label, risk, size = label[order].astype(float), risk[order], len(label)
-    estimates = weighted_metrics(label, risk, np.ones((1, size)))
-    random = np.random.default_rng(0)
-    parts = []
-    at_once = max(1, _CELLS_AT_ONCE // size)
-    for start in range(0, RESAMPLES, at_once):
-        count = min(at_once, RESAMPLES - start)
-        draws = random.integers(size, size=(count, size)) + size * np.arange(count)[:, None]
-        weights = np.bincount(draws.ravel(), minlength=count * size).reshape(count, size)
-        parts.append(weighted_metrics(label, risk, weights.astype(float)))
-
-    rows: list[tuple[object, ...]] = []
-    for name, [value] in estimates.items():
-        if np.isnan(value):
-            note = f"cannot be estimated: all {size} stays have the same outcome"
-            rows.append((name, None, None, None, note))
-        elif min(label.sum(), size - label.sum()) < 2:
-            note = "the interval cannot be estimated: fewer than 2 stays with one of the outcomes"
-            rows.append((name, value, None, None, note))
-        else:
-            resampled = np.concatenate([part[name] for part in parts])
-            rows.append((name, value, *np.nanpercentile(resampled, [2.5, 97.5]), None))
-    bounds = dict.fromkeys(["value", "low", "high"], pl.Float64)
-    return pl.DataFrame(rows, {"metric": pl.String, **bounds, "note": pl.String}, orient="row")
+    is_lopsided = min(positives, patients - positives) < 2
+    return with_intervals(
+        partial(weighted_metrics, label[order].astype(float), risk[order]),
+        patients,
+        f"all {patients} patients have the same outcome",
+        "fewer than 2 patients with one of the outcomes" if is_lopsided else None,
+    ).with_columns(**counts)

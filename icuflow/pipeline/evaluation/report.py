@@ -8,9 +8,15 @@ import jinja2
 import polars as pl
 
 from icuflow.pipeline.evaluation import figures
+from icuflow.pipeline.evaluation.results import beside
 from icuflow.pipeline.store.step import Build, Summary
 
 _FEWEST_FOR_CURVES = 5
+_SPLIT_ORDER = {"test": 0, "external": 1, "validation": 2}
+_TITLES = {
+    "auroc": "AUROC", "auprc": "AUPRC", "brier": "Brier", "ece": "ECE",
+    "mae": "MAE", "rmse": "RMSE", "skill": "Skill", "coverage": "Coverage",
+}
 
 
 def write_report(
@@ -20,43 +26,46 @@ def write_report(
     bundles: dict[str, Path],
     task: str,
     source: str,
-    window_hours: int,
+    question: str,
 ) -> Summary:
-    scored = pl.read_parquet(predictions, glob=False)
-    metrics = pl.read_parquet(predictions.with_name("metrics.parquet"), glob=False)
-    external = [(name, "external") for name in sorted(cohorts) if name != source]
-    sections = [
-        _section(scored.filter(source=name, split=split), metrics.filter(source=name, split=split))
-        for name, split in [(source, "test"), *external, (source, "validation")]
-        if not metrics.filter(source=name, split=split).is_empty()
-    ]
-    curves = {
-        model: rows
-        for model, folder in sorted(bundles.items())
-        if (rows := json.loads((folder / "learning_curves.json").read_bytes()))
+    metrics = pl.read_parquet(beside(predictions, "metrics"), glob=False)
+    metrics = metrics.filter(pl.col("metric").is_in(_TITLES))
+    keys = [key for key in ("source", "split", "target", "horizon_days") if key in metrics]
+    in_order = metrics.sort(pl.col("split").replace_strict(_SPLIT_ORDER), maintain_order=True)
+    findings = {
+        model: json.loads((folder / "findings.json").read_bytes())
+        for model, folder in bundles.items()
     }
-    attrition = {
-        name: pl.read_parquet(path.with_name("attrition.parquet"), glob=False).to_dicts()
-        for name, path in sorted(cohorts.items())
-    }
+    curves = {model: found["curves"] for model, found in findings.items() if found["curves"]}
+    designed = next((found for found in findings.values() if "eigenvalues" in found), None)
+    mc_dropout = beside(predictions, "mc_dropout")
     template = Path(__file__).with_suffix(".html.jinja").read_text(encoding="utf-8")
-    page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
+    page = jinja2.Template(template, autoescape=True).render(
         task=task,
         source=source,
-        window_hours=window_hours,
-        sections=sections,
-        attrition=attrition,
-        learning_curves=figures.learning_curves(curves) if curves else None,
+        question=question,
+        titles=_TITLES,
+        sections=[_section(part, predictions) for part in in_order.partition_by(keys)],
+        attrition={
+            name: pl.read_parquet(path.with_name("attrition.parquet"), glob=False).to_dicts()
+            for name, path in cohorts.items()
+        },
+        mc_dropout=mc_dropout.exists() and pl.read_parquet(mc_dropout, glob=False).to_dicts(),
+        design=designed and figures.eigen_design(designed),
+        learning_curves=curves and figures.learning_curves(curves),
     )
     build.out.write_text(page, encoding="utf-8")
     return Summary()
 
 
-def _section(predictions: pl.DataFrame, metrics: pl.DataFrame) -> dict[str, Any]:
-    section = metrics.select("source", "split", "stays", "deaths").row(0, named=True)
-    rarer = min(section["deaths"], section["stays"] - section["deaths"])
+def _section(metrics: pl.DataFrame, predictions: Path) -> dict[str, Any]:
+    section = metrics.row(0, named=True)
+    positives = section.get("positives", 0)
+    if min(positives, section["patients"] - positives) >= _FEWEST_FOR_CURVES:
+        scored = pl.scan_parquet(predictions, glob=False)
+        part = scored.filter(source=section["source"], split=section["split"]).collect()
+        section["figure"] = figures.performance(part)
     return section | {
         "models": [part.to_dicts() for part in metrics.partition_by("model")],
         "notes": metrics["note"].drop_nulls().unique().sort().to_list(),
-        "figure": figures.performance(predictions) if rarer >= _FEWEST_FOR_CURVES else None,
     }

@@ -4,39 +4,43 @@ from pathlib import Path
 
 import polars as pl
 
-from icuflow.pipeline.evaluation.metrics import classification_metrics
 from icuflow.pipeline.store.step import Build, Summary
 
+# What Dagster plots across runs.
+_HEADLINES = ("auroc", "auprc", "brier", "ece", "mae", "skill", "coverage")
 
-def _metrics_beside(predictions: Path) -> Path:
-    return predictions.with_name(predictions.name.replace("predictions", "metrics"))
+
+def splits_of(is_external: bool) -> tuple[str, ...]:
+    return ("external",) if is_external else ("validation", "test")
 
 
-def write_scores(out: Path, predictions: pl.DataFrame) -> Summary:
-    """Write one model's predictions for one source, and their metrics for each split."""
-    predictions.write_parquet(out)
-    keys = ["model", "source", "split"]
-    metrics = pl.concat(
-        part.select(pl.col(keys).first(), stays=pl.len(), deaths=pl.col("label").sum()).join(
-            classification_metrics(part["label"].to_numpy(), part["prediction"].to_numpy()),
-            how="cross",
-            maintain_order="right",
-        )
-        for part in predictions.sort("split").partition_by("split")
-    ).select(*keys, "metric", "value", "low", "high", "stays", "deaths", "note")
-    metrics.write_parquet(_metrics_beside(out))
-    values = metrics.drop_nulls("value").select("split", "metric", "value").rows()
-    facts = {f"{split} {metric}": value for split, metric, value in values}
-    return Summary(facts, {"metrics": metrics.to_dicts()})
+def beside(predictions: Path, table: str) -> Path:
+    prefix = predictions.name.removesuffix("predictions.parquet")
+    return predictions.with_name(f"{prefix}{table}.parquet")
+
+
+def write_scores(
+    out: Path, model: str, source: str, predictions: pl.DataFrame, metrics: pl.DataFrame
+) -> Summary:
+    def labelled(rows: pl.DataFrame) -> pl.DataFrame:
+        named = rows.with_columns(model=pl.lit(model), source=pl.lit(source))
+        return named.select("model", "source", *rows.columns)
+
+    labelled(predictions).write_parquet(out)
+    labelled(metrics).write_parquet(beside(out, "metrics"))
+    keys = [key for key in ("split", "target", "horizon_days", "metric") if key in metrics]
+    headlines = metrics.filter(pl.col("metric").is_in(_HEADLINES)).drop_nulls("value")
+    facts = dict(headlines.select(pl.concat_str(keys, separator=" "), "value").rows())
+    return Summary(facts, {"metrics": labelled(metrics).to_dicts()})
 
 
 def gather_results(build: Build, scores: dict[str, Path]) -> Summary:
-    def stacked(paths: list[Path]) -> pl.DataFrame:
-        # Ids become text when one source's are numbers and another's are not.
-        return pl.concat((pl.read_parquet(p, glob=False) for p in paths), how="vertical_relaxed")
-
-    paths = [scores[name] for name in sorted(scores)]
-    stacked(paths).write_parquet(build.out)
-    metrics = stacked([_metrics_beside(path) for path in paths])
-    metrics.write_parquet(_metrics_beside(build.out))
-    return Summary(tables={"metrics": metrics.to_dicts()})
+    for table in ("predictions", "metrics", "mc_dropout"):
+        paths = [beside(scores[name], table) for name in sorted(scores)]
+        if parts := [pl.scan_parquet(path, glob=False) for path in paths if path.exists()]:
+            # Ids become text when one source's are numbers and another's are not.
+            pl.concat(parts, how="vertical_relaxed").sink_parquet(beside(build.out, table))
+    metrics = pl.read_parquet(beside(build.out, "metrics"), glob=False)
+    return Summary(
+        tables={"metrics": metrics.filter(pl.col("metric").is_in(_HEADLINES)).to_dicts()}
+    )

@@ -12,9 +12,9 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from icuflow.pipeline.features.observations import Series
+from icuflow.pipeline.features.observations import Series, keys_of
 from icuflow.pipeline.features.scaling import read_scaler
-from icuflow.pipeline.features.tensor_files import save_tensors
+from icuflow.pipeline.features.tensor_files import save_tensors, static_features
 from icuflow.pipeline.store.step import Build, Summary
 
 
@@ -24,22 +24,22 @@ def build_graphs(
     observations: Path,
     scaling: Path,
     labs: list[str],
-    window_hours: int,
+    steps: int,
 ) -> Summary:
     stays = pl.read_parquet(cohort, glob=False)
     variables, scaler = read_scaler(scaling, "events")
-    series = Series.read(observations, stays["stay_id"], variables)
+    series = Series.read(observations, stays, variables)
     is_lab = np.isin(variables, labs)
     _write_nodes(build.out.with_suffix(".parquet"), series, stays, variables, is_lab)
 
     scaled = scaler.apply(series.values, series.each(series.variable))
     features = series.statistics(scaled) | {"count": np.log1p(series.counts)}
     edges = np.empty((len(scaled), 2), np.float32)
-    edges[:, 0], edges[:, 1] = series.hours / window_hours, scaled
+    edges[:, 0], edges[:, 1] = series.elapsed / steps, scaled
     save_tensors(
         build.out,
         stays,
-        scaling,
+        static_features(stays, scaling),
         variables=variables,
         is_lab=is_lab,
         node_feature_names=list(features),
@@ -58,11 +58,11 @@ def _write_nodes(
     """The same graphs in clinical units: a row per variable node, with its edges as lists."""
     offsets = np.append(series.starts, len(series.values))
     columns = {
-        "stay_id": stays["stay_id"].to_numpy()[series.stay],
+        keys_of(stays).name: keys_of(stays).to_numpy()[series.stay],
         "concept": pa.array(variables).take(series.variable),
         "node_type": pa.array(["vital", "lab_event"]).take(is_lab[series.variable].astype(int)),
         **series.statistics(series.values),
-        "hours": pa.LargeListArray.from_arrays(offsets, series.hours),
+        "elapsed": pa.LargeListArray.from_arrays(offsets, series.elapsed),
         "values": pa.LargeListArray.from_arrays(offsets, series.values),
     }
     pq.write_table(pa.table(columns), path)

@@ -1,4 +1,4 @@
-"""`hourly.pt`: values, masks and hours since last seen, with every gap filled."""
+"""`hourly.pt` and `visits.pt`: values, masks and steps since last seen, with every gap filled."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from icuflow.pipeline.features.imputation import Imputer
+from icuflow.pipeline.features.imputation import MOST_ROWS, Imputer
+from icuflow.pipeline.features.observations import keys_of
 from icuflow.pipeline.features.scaling import read_scaler
 from icuflow.pipeline.features.tensor_files import save_tensors, static_features
 from icuflow.pipeline.store.step import Build, Summary
 
 _STAYS_AT_ONCE = 2048
-_MOST_ROWS_FOR_MICE = 20_000
 
 
 def carry_forward(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -20,8 +20,8 @@ def carry_forward(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     Before a variable's first measurement the value stays NaN, and the count runs from admission.
     """
-    hours = np.arange(values.shape[1], dtype=np.int16)[None, :, None]
-    last_seen = np.maximum.accumulate(np.where(np.isnan(values), np.int16(-1), hours), axis=1)
+    hours = np.arange(values.shape[1], dtype=np.int32)[None, :, None]
+    last_seen = np.maximum.accumulate(np.where(np.isnan(values), np.int32(-1), hours), axis=1)
     return np.take_along_axis(values, np.maximum(last_seen, 0), axis=1), hours - last_seen
 
 
@@ -30,25 +30,28 @@ def _carried(
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """A few stays at a time: scaled and carried rows for MICE, their mask and hours since seen."""
     variables, scaler = read_scaler(scaling, "hourly")
+    lacking = set(variables) - set(pl.scan_parquet(hourly, glob=False).collect_schema())
     is_summed = np.isin(variables, summed)
     for part in stays.iter_slices(_STAYS_AT_ONCE):
-        ids = part["stay_id"]
+        ids = keys_of(part)
         table = (
             pl.scan_parquet(hourly, glob=False)
-            .filter(pl.col("stay_id").is_between(ids[0], ids[-1]))
-            .filter(pl.col("stay_id").is_in(ids.implode()))
-            .select(variables)
+            # A user's table, as an external source, has columns only for its own concepts.
+            .with_columns(pl.lit(None, pl.Float64).alias(name) for name in lacking)
+            .filter(pl.col(ids.name).is_between(ids[0], ids[-1]))
+            .filter(pl.col(ids.name).is_in(ids.implode()))
+            .select(pl.selectors.by_name(variables))
             .collect()
         )
         observed = table.to_numpy(order="c").reshape(part.height, -1, len(variables))
-        carried, hours_since = carry_forward(observed)
+        carried, since_seen = carry_forward(observed)
         # A volume belongs to its own hour: with no entry, none was recorded.
         carried[..., is_summed] = np.nan_to_num(observed[..., is_summed])
         static = static_features(part, scaling)
         context = np.column_stack([static["age"], static["sex_female"]])[:, None, :]
         context = np.broadcast_to(context, (*observed.shape[:2], 2))
         rows = np.concatenate([scaler.apply(carried), context], axis=2, dtype=np.float32)
-        yield rows, ~np.isnan(observed), hours_since
+        yield rows, ~np.isnan(observed), since_seen
 
 
 def fit_imputer(
@@ -58,7 +61,7 @@ def fit_imputer(
     random = np.random.default_rng(0)
     samples = []
     for rows, _, _ in _carried(training, hourly, scaling, summed):
-        share = _MOST_ROWS_FOR_MICE / (training.height * rows.shape[1])
+        share = MOST_ROWS / (training.height * rows.shape[1])
         samples.append(rows[random.random(rows.shape[:2]) < share])
     sample = np.concatenate(samples)
     imputer = Imputer.fit(sample, targets=range(sample.shape[1] - 2))
@@ -73,22 +76,22 @@ def build_hourly_tensors(
     scaling: Path,
     imputer: Path,
     summed: list[str],
-    window_hours: int,
+    steps: int,
 ) -> Summary:
     stays = pl.read_parquet(cohort, glob=False)
     variables, _ = read_scaler(scaling, "hourly")
     mice = Imputer.load(imputer)
-    shape = (stays.height, window_hours, len(variables))
+    shape = (stays.height, steps, len(variables))
     values, mask = np.empty(shape, np.float32), np.empty(shape, bool)
-    hours_since = np.empty(shape, np.int16)
+    since_seen = np.empty(shape, np.int16)
     done = imputed = 0
     for rows, seen, since in _carried(stays, hourly, scaling, summed):
         part = slice(done, done + len(rows))
         filled = mice.transform(rows.reshape(-1, rows.shape[2])).reshape(rows.shape)
-        values[part], mask[part], hours_since[part] = filled[..., : len(variables)], seen, since
+        values[part], mask[part], since_seen[part] = filled[..., : len(variables)], seen, since
         imputed += int(np.isnan(rows).sum())
         done += len(rows)
         build.progress("stays", done, stays.height)
-    tensors = {"values": values, "mask": mask, "hours_since": hours_since}
-    save_tensors(build.out, stays, scaling, variables=variables, **tensors)
+    tensors = {"values": values, "mask": mask, "since_seen": since_seen}
+    save_tensors(build.out, stays, static_features(stays, scaling), variables=variables, **tensors)
     return Summary({"shape": " x ".join(map(str, shape)), "share imputed": imputed / values.size})

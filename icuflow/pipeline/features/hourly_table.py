@@ -1,4 +1,7 @@
-"""`hourly.parquet`: a row per stay and hour, a column per concept, in clinical units."""
+"""`hourly.parquet`: a row per stay and hour, a column per concept, in clinical units.
+
+`visits.parquet` is the same table, with a person's visits for its steps.
+"""
 
 from pathlib import Path
 
@@ -7,40 +10,44 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from icuflow import sql
 from icuflow.pipeline import database
+from icuflow.pipeline.features.observations import concepts_in, keys_of, register_aggregates
 from icuflow.pipeline.store.step import Build, Summary
 
 _STAYS_AT_ONCE = 4096
 
 
 def build_hourly_table(
-    build: Build, cohort: Path, observations: Path, aggregates: dict[str, str], window_hours: int
+    build: Build,
+    cohort: Path,
+    observations: Path,
+    aggregates: dict[str, str],
+    steps: int,
+    unit: str,
 ) -> Summary:
-    concepts = sorted(aggregates)
-    stay_ids = pl.read_parquet(cohort, glob=False)["stay_id"].to_numpy()
+    concepts, keys = concepts_in(observations), keys_of(pl.read_parquet(cohort, glob=False))
     schema = pa.schema(
-        {"stay_id": pa.int64(), "hour": pa.int64(), **dict.fromkeys(concepts, pa.float64())}
+        {keys.name: pa.int64(), unit: pa.int64(), **dict.fromkeys(concepts, pa.float64())}
     )
     observed = 0
     with database.connect(build, {}) as db, pq.ParquetWriter(build.out, schema) as writer:
-        db.execute(sql.text("macros"))
-        rules = list(aggregates.items())
-        db.register("aggregates", pl.DataFrame(rules, ["concept", "aggregate"], orient="row"))
-        for start in range(0, len(stay_ids), _STAYS_AT_ONCE):
-            ids = stay_ids[start : start + _STAYS_AT_ONCE]
-            in_part = f"stay_id BETWEEN {ids[0]} AND {ids[-1]}"
-            database.read(db, observations).filter(in_part).create_view("observations")
-            database.create(db, "cells", "features/hourly", window_hours=window_hours)
+        register_aggregates(db, aggregates)
+        rows = database.read(db, observations).select(
+            "#1 AS example, concept, #3 AS elapsed, value"
+        )
+        for start in range(0, len(keys), _STAYS_AT_ONCE):
+            ids = keys[start : start + _STAYS_AT_ONCE].to_numpy()
+            rows.filter(f"example BETWEEN {ids[0]} AND {ids[-1]}").create_view("observations")
+            database.create(db, "cells", "features/hourly", steps=steps)
             cells = db.table("cells").pl()
             observed += cells.height
-            grid = np.full((len(concepts), len(ids), window_hours), np.nan)
+            grid = np.full((len(concepts), len(ids), steps), np.nan)
             grid[
                 cells["concept"].cast(pl.Enum(concepts)).to_physical().to_numpy(),
-                np.searchsorted(ids, cells["stay_id"].to_numpy()),
-                cells["hour"].to_numpy(),
+                np.searchsorted(ids, cells["example"].to_numpy()),
+                cells["step"].to_numpy(),
             ] = cells["value"].to_numpy()
-            keys = [np.repeat(ids, window_hours), np.tile(np.arange(window_hours), len(ids))]
+            index = [np.repeat(ids, steps), np.tile(np.arange(steps), len(ids))]
             values = [pa.array(column.ravel(), from_pandas=True) for column in grid]
-            writer.write_table(pa.table([*keys, *values], schema=schema))
-    return Summary({"share observed": observed / (len(stay_ids) * window_hours * len(concepts))})
+            writer.write_table(pa.table([*index, *values], schema=schema))
+    return Summary({"share observed": observed / max(1, len(keys) * steps * len(concepts))})

@@ -12,6 +12,8 @@ from pathlib import Path
 import lightgbm
 import numpy as np
 
+MOST_ROWS = 20_000
+"""About how many rows to fit on."""
 _ROUNDS = 2
 _PREDICTORS = 8
 _FEWEST_VALUES = 100

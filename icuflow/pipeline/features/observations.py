@@ -7,27 +7,56 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from icuflow import sql
 from icuflow.pipeline import database
 from icuflow.pipeline.store.step import Build, Check, Summary
 
 
-def build_observations(build: Build, events: Path, cohort: Path, concepts: list[str]) -> Summary:
+def keys_of(cohort: pl.DataFrame) -> pl.Series:
+    """What numbers a cohort's rows, in rising order: the stay, or a running `example` number."""
+    return cohort["stay_id" if "stay_id" in cohort else "example"]
+
+
+def chosen_concepts(
+    db: database.Connection, concepts: list[str] | None, excluded: list[str]
+) -> list[str]:
+    """With none named, which is how a user's table starts, all that the events hold."""
+    if concepts is None:
+        concepts = [name for (name,) in db.table("events").select("concept").distinct().fetchall()]
+    return sorted(set(concepts) - set(excluded))
+
+
+def register_aggregates(db: database.Connection, aggregates: dict[str, str]) -> None:
+    schema = {"concept": pl.String, "aggregate": pl.String}
+    db.register("aggregates", pl.DataFrame(list(aggregates.items()), schema, orient="row"))
+
+
+def build_observations(
+    build: Build, events: Path, cohort: Path, concepts: list[str] | None, excluded: list[str]
+) -> Summary:
     with database.connect(build, {"events": events, "cohort": cohort}) as db:
-        db.execute(sql.text("macros"))
-        database.create(db, "observations", "features/observations", concepts=concepts)
-        database.write(db.table("observations"), build.out)
-        [(stays,)] = db.table("cohort").count("*").fetchall()
-        seen = dict(
-            db.table("observations").aggregate("concept, count(DISTINCT stay_id)").fetchall()
-        )
+        concepts = chosen_concepts(db, concepts, excluded)
+        database.export(db, build.out, "features/observations", concepts=concepts)
+        return publish_observations(build, db, concepts)
+
+
+def publish_observations(build: Build, db: database.Connection, concepts: list[str]) -> Summary:
+    """The file's columns are the cohort's key, `concept`, the time elapsed in steps, and `value`."""
+    [(size,)] = db.table("cohort").count("*").fetchall()
+    observations = database.read(db, build.out)
+    counting = f"concept, count(DISTINCT {observations.columns[0]})"
+    seen = dict(observations.aggregate(counting).fetchall())
     coverage = pl.DataFrame(
-        {"concept": concepts, "share_of_stays": [seen.get(name, 0) / stays for name in concepts]}
+        {"concept": concepts, "share_of_cohort": [seen.get(name, 0) / size for name in concepts]}
     )
     coverage.write_parquet(build.out.with_name("coverage.parquet"))
     absent = ", ".join(name for name in concepts if name not in seen)
-    check = Check("concepts_are_observed", not absent, f"in no stay's window: {absent or 'none'}")
+    check = Check("concepts_are_observed", not absent, f"in nobody's window: {absent or 'none'}")
     return Summary(tables={"coverage": coverage.to_dicts()}, checks=[check])
+
+
+def concepts_in(observations: Path) -> list[str]:
+    coverage = pl.read_parquet(observations.with_name("coverage.parquet"), glob=False)
+    return coverage["concept"].to_list()
 
 
 @dataclass(frozen=True)
@@ -38,31 +67,32 @@ class Series:
     """For each series, its row in the cohort."""
     variable: np.ndarray
     starts: np.ndarray
-    hours: np.ndarray
+    elapsed: np.ndarray
     values: np.ndarray
 
     @classmethod
-    def read(cls, observations: Path, stay_ids: pl.Series, variables: list[str]) -> "Series":
+    def read(cls, observations: Path, cohort: pl.DataFrame, variables: list[str]) -> "Series":
+        keys = keys_of(cohort)
         position = {name: index for index, name in enumerate(variables)}
         rows = (
             pl.scan_parquet(observations, glob=False)
-            .filter(pl.col("concept").is_in(variables), pl.col("stay_id").is_in(stay_ids.implode()))
+            .filter(pl.col("concept").is_in(variables), pl.col(keys.name).is_in(keys.implode()))
             .select(
-                "stay_id",
+                keys.name,
                 pl.col("concept").replace_strict(position, return_dtype=pl.Int16),
-                "hours",
+                pl.nth(2).alias("elapsed"),
                 "value",
             )
             .collect()
         )
-        stay = np.searchsorted(stay_ids.to_numpy(), rows["stay_id"].to_numpy())
+        stay = np.searchsorted(keys.to_numpy(), rows[keys.name].to_numpy())
         key = stay * len(variables) + rows["concept"].to_numpy()
         order = np.argsort(key, kind="stable")  # the file is in time order within each series
         key = key[order]
         starts = np.flatnonzero(np.diff(key, prepend=-1))
         stay, variable = np.divmod(key[starts], len(variables))
-        hours, values = rows["hours"].to_numpy()[order], rows["value"].to_numpy()[order]
-        return cls(stay, variable, starts, hours, values)
+        elapsed, values = rows["elapsed"].to_numpy()[order], rows["value"].to_numpy()[order]
+        return cls(stay, variable, starts, elapsed, values)
 
     @cached_property
     def counts(self) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from icuflow.errors import UserError
-from icuflow.pipeline.features.observations import Series
+from icuflow.pipeline.features.observations import Series, concepts_in, keys_of
 from icuflow.pipeline.store.step import Build, Summary
 
 
@@ -38,25 +38,22 @@ def fit_variable(values: np.ndarray) -> dict[str, float]:
 
 
 def read_scaler(path: Path, part: str) -> tuple[list[str], Scaler]:
-    """The variables and their scaler, for "hourly", "events" or "static"."""
+    """The variables and their scaler, for a part such as "hourly" or "events"."""
     fitted = json.loads(path.read_bytes())[part]
     columns = ("low", "high", "mean", "std")
     return list(fitted), Scaler(*(np.array([v[c] for v in fitted.values()]) for c in columns))
 
 
-def fit_scaling(
-    build: Build, cohort: Path, observations: Path, hourly: Path, concepts: list[str]
-) -> Summary:
+def fit_scaling(build: Build, cohort: Path, observations: Path, hourly: Path) -> Summary:
     """A concept that no training patient has is no variable: a model could learn nothing of it."""
     training = pl.read_parquet(cohort, glob=False).filter(split="train")
-    series = Series.read(observations, training["stay_id"], concepts)
+    concepts, keys = concepts_in(observations), keys_of(training)
+    series = Series.read(observations, training, concepts)
     variable_of_value = series.each(series.variable)
     observed = {concepts[index]: index for index in np.unique(series.variable)}
     if not observed:
-        raise UserError("No training stay has a value of any of the task's concepts in its window.")
-    hours = pl.scan_parquet(hourly, glob=False).filter(
-        pl.col("stay_id").is_in(training["stay_id"].implode())
-    )
+        raise UserError("No training patient has a value of any concept in the window.")
+    hours = pl.scan_parquet(hourly, glob=False).filter(pl.col(keys.name).is_in(keys.implode()))
     fitted = {
         "events": {
             name: fit_variable(series.values[variable_of_value == index])
@@ -69,4 +66,4 @@ def fit_scaling(
         "static": {"age": fit_variable(training["age"].to_numpy())},
     }
     build.out.write_text(json.dumps(fitted, indent=1))
-    return Summary({"variables": len(observed), "training stays": training.height})
+    return Summary({"variables": len(observed), "training patients": training.height})

@@ -21,22 +21,24 @@ def static_features(cohort: pl.DataFrame, scaling: Path) -> dict[str, np.ndarray
     flags = {
         f"{column}_{value}": (cohort[column] == value).fill_null(False).to_numpy()
         for column, values in _CATEGORIES.items()
+        if column in cohort
         for value in values
     }
     return {"age": np.nan_to_num(scaler.apply(cohort["age"].to_numpy())), **flags}
 
 
-def save_tensors(path: Path, cohort: pl.DataFrame, scaling: Path, **contents: Any) -> None:
-    static = static_features(cohort, scaling)
+def save_tensors(
+    path: Path, rows: pl.DataFrame, static: dict[str, np.ndarray], **contents: Any
+) -> None:
     contents |= {
         "static": np.column_stack(list(static.values())).astype(np.float32),
         "static_names": list(static),
-        "stay_id": cohort["stay_id"].to_numpy(writable=True),
-        "subject_id": cohort["subject_id"].to_list(),
-        "split": cohort["split"].to_list(),
-        "label": cohort["label"].to_numpy().astype(np.float32),
-        "length_of_stay_days": cohort["length_of_stay_days"].to_numpy().astype(np.float32),
+        "subject_id": rows["subject_id"].to_list(),
+        "split": rows["split"].to_list(),
     }
+    for name, kind in (("stay_id", "i8"), ("label", "f4"), ("length_of_stay_days", "f4")):
+        if name in rows:
+            contents[name] = rows[name].to_numpy().astype(kind)
     # Through a Python file, a full disk raises OSError.
     with path.open("wb") as file:
         torch.save({name: _as_tensor(value) for name, value in contents.items()}, file)

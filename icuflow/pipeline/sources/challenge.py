@@ -9,8 +9,8 @@ from pathlib import Path
 import polars as pl
 
 from icuflow.errors import UserError
-from icuflow.pipeline.sources.csv_files import reading
 from icuflow.pipeline.sources.locate import set_name
+from icuflow.pipeline.sources.raw_files import reading
 from icuflow.pipeline.store.step import Build, Check, Summary
 
 _LINE = r"^(?<hour>\d{1,4}):(?<minute>\d\d),(?<parameter>[^,]*),(?<value>[^,]+)$"

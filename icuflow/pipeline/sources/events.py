@@ -12,11 +12,13 @@ import pyarrow.parquet as pq
 from icuflow import sql
 from icuflow.errors import UserError
 from icuflow.pipeline import database
+from icuflow.pipeline.settings import RESERVED_NAMES
 from icuflow.pipeline.store.step import Build, Check, Summary
 
 _ROWS_PER_GB = 1_500_000
 _ROW_GROUP_ROWS = 250_000
 _MOST_DROPPED = 0.2
+_MOST_CONCEPTS = 1000
 _ITEM_SCHEMA = {
     **dict.fromkeys(["concept", "table", "item", "label", "fluid", "unless"], pl.String),
     **dict.fromkeys(["convert", "flag_text"], pl.String),
@@ -40,11 +42,14 @@ def build_events(
     stays: Path,
     concepts: dict[str, dict[str, Any]],
     queries: dict[str, str],
-    derived: list[str],
+    derived: dict[str, list[str]],
     dictionaries: dict[str, str],
     shard_key: str,
+    names_own_concepts: bool,
 ) -> Summary:
     """`queries` and `dictionaries` are by raw table; `concepts` give `valid` and `items`."""
+    if names_own_concepts:
+        concepts, derived = _own_concepts(staged["events"], concepts, derived)
     items = pl.DataFrame(
         [item | {"concept": name} for name in concepts for item in concepts[name]["items"]],
         schema=_ITEM_SCHEMA,
@@ -60,7 +65,7 @@ def build_events(
         kept = _KEPT.format("subject_id" if shard_key == "subject_id" else "stay_id")
         writer = None
         for _ in _shards(build, db, event_tables, shard_key):
-            _check_readings(db, list(queries.values()), derived)
+            _check_readings(db, list(queries.values()), [f"derived/{name}" for name in derived])
             counts.append(db.sql(sql.text("events/counts")).pl())
             batches = db.sql(kept).to_arrow_reader(_ROW_GROUP_ROWS)
             writer = writer or pq.ParquetWriter(build.out, batches.schema, compression="lz4")
@@ -69,6 +74,21 @@ def build_events(
         assert writer
         writer.close()
     return _summarise(pl.concat(counts), sorted(concepts))
+
+
+def _own_concepts(
+    events: Path, dictionary: dict[str, dict[str, Any]], derivable: dict[str, list[str]]
+) -> tuple[dict[str, dict[str, Any]], dict[str, list[str]]]:
+    """Those in a user's table, and those that follow from them. A new one takes any finite value."""
+    names = pl.scan_parquet(events, glob=False).select(pl.col("concept").drop_nulls().unique())
+    found = set(names.collect()["concept"]) - {""}
+    if not 0 < len(found) <= _MOST_CONCEPTS:
+        raise UserError(f"The events name {len(found):,} concepts, not 1 to {_MOST_CONCEPTS:,}.")
+    if reserved := found & set(RESERVED_NAMES):
+        raise UserError(f"The events have a concept named {reserved.pop()}, which is reserved.")
+    derived = {n: parts for n, parts in derivable.items() if n not in found and found >= set(parts)}
+    unbounded = {"valid": {"min": -1e9, "max": 1e9}, "items": []}
+    return {name: dictionary.get(name, unbounded) for name in sorted({*found, *derived})}, derived
 
 
 def _require_expected_labels(items: pl.DataFrame, dictionary_file: Path) -> None:
@@ -92,7 +112,6 @@ def _define_concepts(
     ranges = [(name, *_closed_range(concept["valid"])) for name, concept in concepts.items()]
     db.register("ranges", pl.DataFrame(ranges, ["concept", "lowest", "highest"], orient="row"))
     db.register("listed_items", items)
-    db.execute(sql.text("macros"))
     db.execute(sql.text("events/concepts"))
 
 

@@ -10,7 +10,9 @@ from icuflow.pipeline.settings import Settings
 
 class Table(Settings):
     columns: dict[str, Literal["integer", "number", "time", "text"]] = {}
-    reader: Literal["csv", "challenge-records", "challenge-outcomes"] = "csv"
+    reader: Literal[
+        "csv", "challenge-records", "challenge-outcomes", "own-patients", "own-events"
+    ] = "csv"
     item_column: str | None = None
     item_match: Literal["exact", "pattern", "column"] = "exact"
     """How a concept's item picks its values: by `item_column`, or by naming a column."""

@@ -36,6 +36,19 @@ def csv_table(folder: Path, table: str, advice: str) -> list[Path]:
     return [_newest(copies)]
 
 
+def own_files(folder: Path, names: list[str]) -> list[Path]:
+    """A name with no ending matches CSV, packed or not, and Parquet."""
+    files = []
+    for name in names:
+        wanted = folder / name
+        pattern = rf"{re.escape(wanted.name)}(\.csv|\.csv\.gz|\.parquet)?"
+        copies = [path for path in _search(wanted.parent, pattern, depth=1) if path.is_file()]
+        if not copies:
+            raise UserError(f"{folder} has no {name} as CSV or Parquet.")
+        files.append(_newest(copies))
+    return files
+
+
 def set_name(path: Path) -> str:
     """Of a Challenge archive or record file: "set-a"."""
     return (path.parent.name if path.suffix.lower() == ".txt" else path.name)[:5].lower()

@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from icuflow.errors import UserError
-from icuflow.pipeline.sources import csv_files
+from icuflow.pipeline.sources import raw_files
 from icuflow.pipeline.store.step import Build, Check, Summary
 
 _BATCH_ROWS = 500_000
@@ -22,11 +22,14 @@ _TYPES = {
 
 
 @dataclass
-class _Tally:
+class Tally:
     rows: int = 0
-    filled: Counter[str] = field(default_factory=Counter)
     unparsed: Counter[str] = field(default_factory=Counter)
-    items_seen: set[str] = field(default_factory=set)
+
+    def check(self) -> Check:
+        counts = ", ".join(f"{count:,} in {name}" for name, count in (+self.unparsed).items())
+        detail = f"values that did not parse, now empty: {counts}" if counts else "all parsed"
+        return Check("values_parse", not counts, detail)
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class _Selection:
     def apply(self, rows: pl.DataFrame, kind: str, separator: str) -> pl.DataFrame:
         # A batch has few distinct items, so only those are parsed and matched.
         spellings = rows[self.column].unique()
-        items = csv_files.parse(spellings, kind, separator)[0].cast(pl.String)
+        items = raw_files.parse(spellings, kind, separator)[0].cast(pl.String)
         if self.are_patterns:
             is_wanted = items.str.contains("|".join(f"(?:{item})" for item in self.items))
         else:
@@ -58,33 +61,35 @@ def stage_table(
 ) -> Summary:
     selection = _Selection(item_column, items or [], items_are_patterns) if item_column else None
     schema = pl.DataFrame(schema={name: _TYPES[columns[name]] for name in sorted(columns)})
-    tally = _Tally()
+    tally, absent = Tally(), set(items or [])
     with pq.ParquetWriter(build.out, schema.to_arrow().schema, compression="lz4") as writer:
         for path in raw:
-            for rows in _typed_batches(path, columns, selection, tally):
+            for rows in typed_batches(path, columns, tally, selection):
                 writer.write_table(rows.to_arrow())
+                if item_column:
+                    absent -= set(rows[item_column].unique().cast(pl.String))
                 build.progress("rows", tally.rows, 0)
-            _require_mostly_parsed(path, columns, tally)
-
-    unparsed = ", ".join(f"{count:,} in {name}" for name, count in (+tally.unparsed).items())
-    detail = f"values that did not parse, now empty: {unparsed}" if unparsed else "all parsed"
-    checks = [Check("values_parse", not unparsed, detail)]
     facts: dict[str, int | float | str] = {"raw rows": tally.rows}
     if selection and not items_are_patterns:
-        absent = sorted(set(selection.items) - tally.items_seen)
-        facts["items with no row"] = ", ".join(absent) or "none"
-    return Summary(facts, checks=checks)
+        facts["items with no row"] = ", ".join(sorted(absent)) or "none"
+    return Summary(facts, checks=[tally.check()])
 
 
-def _typed_batches(
-    path: Path, columns: dict[str, str], selection: _Selection | None, tally: _Tally
+def columns_of(path: Path, required: list[str]) -> list[str]:
+    with raw_files.reading(path):
+        return raw_files.find_header(path, required).names
+
+
+def typed_batches(
+    path: Path, columns: dict[str, str], tally: Tally, selection: _Selection | None = None
 ) -> Iterator[pl.DataFrame]:
+    """A value that does not parse is counted. A column of mostly such values is an error."""
     names = sorted(columns)
-    with csv_files.reading(path):
-        header = csv_files.find_header(path, names)
-        for text in csv_files.scan_text(path, header, names).collect_batches(
-            chunk_size=_BATCH_ROWS
-        ):
+    parsed, unparsed = Counter[str](), Counter[str]()
+    with raw_files.reading(path):
+        header = raw_files.find_header(path, names)
+        rows = raw_files.scan_text(path, header, names)
+        for text in rows.collect_batches(chunk_size=_BATCH_ROWS):
             if all(text.null_count().row(0)):
                 text = text.filter(pl.any_horizontal(pl.all().str.strip_chars() != ""))
             tally.rows += text.height
@@ -92,18 +97,14 @@ def _typed_batches(
                 text = selection.apply(text, columns[selection.column], header.separator)
             typed = {}
             for name in names:
-                typed[name], failures = csv_files.parse(text[name], columns[name], header.separator)
-                tally.unparsed[name] += failures
-                tally.filled[name] += typed[name].count()
-            if selection:
-                tally.items_seen.update(typed[selection.column].unique().cast(pl.String))
+                typed[name], failures = raw_files.parse(text[name], columns[name], header.separator)
+                unparsed[name] += failures
+                parsed[name] += typed[name].count()
             yield pl.DataFrame(typed)
-
-
-def _require_mostly_parsed(path: Path, columns: dict[str, str], tally: _Tally) -> None:
-    for name, failures in tally.unparsed.items():
-        if failures > tally.filled[name]:
+    tally.unparsed += unparsed
+    for name, failures in unparsed.items():
+        if failures > parsed[name]:
             raise UserError(
-                f"{path}: the column {name} should hold {csv_files.EXPECTED[columns[name]]}, "
-                f"but {failures:,} of its {failures + tally.filled[name]:,} values are not."
+                f"{path}: the column {name} should hold {raw_files.EXPECTED[columns[name]]}, "
+                f"but {failures:,} of its {failures + parsed[name]:,} values are not."
             )

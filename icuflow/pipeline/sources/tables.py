@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
-from icuflow import sql
 from icuflow.pipeline import database
 from icuflow.pipeline.store.step import Build, Check, Summary
 
 
 def build_table(build: Build, tables: dict[str, Path], query: str, key: str | None) -> Summary:
     with database.connect(build, tables) as db:
-        database.write(db.sql(sql.text(query)), build.out)
+        database.export(db, build.out, query)
         if key is None:
             return Summary()
         written = database.read(db, build.out)

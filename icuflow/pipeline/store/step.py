@@ -16,7 +16,6 @@ class RawTable:
     """A table of a source. Its files are looked up on use, since they may come and go."""
 
     name: str
-    source: str
     locate: Callable[[], list[Path]]
 
 

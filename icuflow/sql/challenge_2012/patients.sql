@@ -2,7 +2,10 @@
 SELECT
     recordid AS subject_id,
     CASE max(value) FILTER (parameter = 'Gender') WHEN 0 THEN 'female' WHEN 1 THEN 'male' END AS sex,
-    NULL::BIGINT AS birth_year
+    NULL::BIGINT AS birth_year,
+    min(set_name) AS "group",
+    NULL::TIMESTAMP AS failed_at,
+    NULL::TIMESTAMP AS followed_until
 FROM raw_records
 GROUP BY recordid
 ORDER BY recordid

@@ -18,7 +18,7 @@ SELECT
     age,
     sex,
     unit_type,
-    "group",
+    ordered."group",
     died_in_hospital::TINYINT AS label,
     length_of_stay_days,
     CASE

@@ -4,7 +4,10 @@ SELECT
     subject_id,
     first(CASE lower(gender) WHEN 'female' THEN 'female' WHEN 'male' THEN 'male' END
         ORDER BY intime, stay_id) AS sex,
-    NULL::BIGINT AS birth_year
+    NULL::BIGINT AS birth_year,
+    first("group" ORDER BY intime, stay_id) AS "group",
+    NULL::TIMESTAMP AS failed_at,
+    NULL::TIMESTAMP AS followed_until
 FROM stays
 JOIN raw_patient ON patientunitstayid = stay_id
 GROUP BY subject_id

@@ -1,4 +1,4 @@
-"""Opens a CSV file as a stream of text columns, and turns text into typed values."""
+"""Opens a CSV or Parquet file as a stream of text columns, and turns text into typed values."""
 
 import csv
 import gzip
@@ -22,7 +22,7 @@ _TIME_FORMATS = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M", "%Y-%m-%d")
 EXPECTED = {
     "integer": "whole numbers",
     "number": "numbers",
-    "time": "times that start with the year, like 2150-01-31 14:05:00",
+    "time": "times that start with the year, like 2150-01-31 14:05:00 (numbers need a time_unit)",
 }
 
 
@@ -45,21 +45,21 @@ def reading(path: Path) -> Iterator[None]:
     except (pl.exceptions.ComputeError, csv.Error) as error:
         if "os error" in str(error):
             raise
-        problem = "is cut off, or has a row with an unclosed quote or too many fields"
-        raise UserError(f"{path} {problem}.") from None
+        hint = "" if _is_parquet(path) else " A row may have an unclosed quote or too many fields."
+        raise UserError(f"{path} is cut off or damaged.{hint}") from None
+
+
+def _is_parquet(path: Path) -> bool:
+    return path.suffix.lower() == ".parquet"
 
 
 def find_header(path: Path, required: list[str]) -> Header:
     """The line and separator that give the required columns, past any title."""
-    is_packed = path.suffix.lower() == ".gz"
-    with gzip.open(path) if is_packed else path.open("rb") as file:
-        head = file.read(_HEAD_AND_TAIL_BYTES).decode("utf-8-sig", errors="replace")
-    candidates = [
-        Header(number, separator, [name.strip().lower() for name in fields])
-        for number, line in enumerate(head.replace("\0", "?").split("\n")[:_TITLE_ROWS])
-        for separator in _SEPARATORS
-        for fields in csv.reader(line.splitlines()[:1], delimiter=separator)
-    ]
+    if _is_parquet(path):
+        columns = pl.scan_parquet(path, glob=False).collect_schema().names()
+        candidates = [Header(0, ",", [name.strip().lower() for name in columns])]
+    else:
+        candidates = _possible_headers(path)
     header = max(candidates, key=lambda h: len(set(required) & set(h.names)), default=None)
     missing = [name for name in required if not header or name not in header.names]
     if header is None or missing == required:
@@ -68,11 +68,22 @@ def find_header(path: Path, required: list[str]) -> Header:
         raise UserError(f"{path} has no column {', '.join(missing)}.")
     if repeated := [name for name in required if header.names.count(name) > 1]:
         raise UserError(f"{path} has more than one column {repeated[0]}.")
-    if "\r" in head.split("\n")[header.line].rstrip():
-        raise UserError(f"{path} ends its lines with CR alone. Save it with LF or CRLF.")
-    if not is_packed:  # gzip has its own checksum
+    if path.suffix.lower() not in (".gz", ".parquet"):  # those show a cut by themselves
         _require_whole_last_row(path, header)
     return header
+
+
+def _possible_headers(path: Path) -> list[Header]:
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        head = file.read(_HEAD_AND_TAIL_BYTES).decode("utf-8-sig", errors="replace")
+    if "\r" in head and "\n" not in head:
+        raise UserError(f"{path} ends its lines with CR alone. Save it with LF or CRLF.")
+    return [
+        Header(number, separator, [name.strip().lower() for name in fields])
+        for number, line in enumerate(head.replace("\0", "?").split("\n")[:_TITLE_ROWS])
+        for separator in _SEPARATORS
+        for fields in csv.reader(line.splitlines()[:1], delimiter=separator)
+    ]
 
 
 def _require_whole_last_row(path: Path, header: Header) -> None:
@@ -86,15 +97,17 @@ def _require_whole_last_row(path: Path, header: Header) -> None:
 
 def scan_text(path: Path, header: Header, columns: list[str]) -> pl.LazyFrame:
     """Types are never guessed: a guess rounds late decimals and strips the zeros from codes."""
-    rows = pl.scan_csv(
+    chosen = [pl.nth(header.names.index(name)).cast(pl.String).alias(name) for name in columns]
+    if _is_parquet(path):
+        return pl.scan_parquet(path, glob=False, hive_partitioning=False).select(chosen)
+    return pl.scan_csv(
         path,
         separator=header.separator,
         skip_lines=header.line,
         infer_schema=False,
         encoding="utf8-lossy",
         glob=False,
-    )
-    return rows.select(pl.nth(header.names.index(name)).alias(name) for name in columns)
+    ).select(chosen)
 
 
 def cleaned(name: str) -> pl.Expr:

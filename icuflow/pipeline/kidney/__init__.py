@@ -1,0 +1,1 @@
+"""Cohorts and series for the two kidney tasks."""

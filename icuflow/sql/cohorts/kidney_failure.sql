@@ -1,0 +1,72 @@
+-- One row per person with measurements, with the first rule that excludes them, if any.
+-- The visits start at an adult's first measurement after CKD or a risk factor is known.
+-- The label is kidney failure within the horizon after the last visit. A negative needs evidence of
+-- follow-up to the horizon's end: the user's own, or else a later measurement or diagnosis.
+WITH eligible_days AS (
+    SELECT subject_id, day, age
+    FROM (SELECT subject_id, day, max(age) AS age FROM daily GROUP BY ALL)
+    LEFT JOIN (
+        SELECT subject_id, min(first_day) AS at_risk_from FROM conditions
+        WHERE role IN ('risk', 'failure') GROUP BY subject_id
+    ) USING (subject_id)
+    WHERE (day >= at_risk_from OR NOT $needs_diagnosis) AND coalesce(age >= $min_age, $min_age = 0)
+),
+
+windows AS (
+    SELECT
+        subject_id,
+        min(day) AS starts_on,
+        starts_on + ($visits * $days_per_visit - 1)::INTEGER AS predicted_on,
+        arg_min(age, day) AS age
+    FROM eligible_days
+    GROUP BY subject_id
+),
+
+seen AS (
+    SELECT
+        subject_id,
+        max(day) AS last_measured,
+        count(DISTINCT (day - starts_on) // $days_per_visit) FILTER (day BETWEEN starts_on AND predicted_on)
+            AS visits_made
+    FROM daily
+    LEFT JOIN windows USING (subject_id)
+    GROUP BY subject_id
+),
+
+coded AS (
+    SELECT
+        subject_id,
+        min(first_day) FILTER (role = 'failure') AS failure_coded,
+        max(first_day) AS last_coded
+    FROM conditions
+    GROUP BY subject_id
+),
+
+followed AS (
+    SELECT
+        *,
+        coalesce(failed_at::DATE, failure_coded) AS failed_on,
+        CASE WHEN $needs_diagnosis THEN greatest(last_measured, last_coded) ELSE followed_until::DATE END
+            AS followed_to,
+        predicted_on + $horizon_days::INTEGER AS horizon_end
+    FROM seen
+    JOIN patients USING (subject_id)
+    LEFT JOIN windows USING (subject_id)
+    LEFT JOIN coded USING (subject_id)
+)
+
+SELECT
+    subject_id,
+    starts_on,
+    predicted_on,
+    age,
+    sex,
+    "group",
+    coalesce(failed_on <= horizon_end, false)::TINYINT AS label,
+    CASE
+        WHEN starts_on IS NULL THEN 'not_eligible'
+        WHEN failed_on <= predicted_on THEN 'has_failure'
+        WHEN visits_made < $min_visits THEN 'few_visits'
+        WHEN label = 0 AND (followed_to >= horizon_end) IS NOT true THEN 'short_follow_up'
+    END AS exclusion
+FROM followed

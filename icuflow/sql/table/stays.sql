@@ -1,0 +1,17 @@
+-- One row per person, whose one stay begins at `intime` or else at their first event. Key: stay_id.
+-- Without an `outtime` column, the user has chosen people who stay for the whole window.
+SELECT
+    subject_id,
+    stay_id,
+    stay_id AS admission_id,
+    coalesce(raw_patients.intime, first_event) AS intime,
+    CASE WHEN has_outtime THEN raw_patients.outtime ELSE TIMESTAMP '9999-01-01' END AS outtime,
+    NULL::TIMESTAMP AS discharged_at,
+    died AS died_in_hospital,
+    epoch(raw_patients.outtime - raw_patients.intime) / 86400 AS length_of_stay_days,
+    age,
+    NULL::TEXT AS unit_type,
+    "group"
+FROM raw_patients
+LEFT JOIN (SELECT stay_id, min(time) AS first_event FROM raw_events GROUP BY stay_id) USING (stay_id)
+ORDER BY stay_id

@@ -1,0 +1,79 @@
+"""What the planning of every kind of task shares."""
+
+from typing import Any
+
+from icuflow.errors import UserError
+from icuflow.pipeline.concepts import available
+from icuflow.pipeline.sources.layout import layout_of
+from icuflow.pipeline.store.step import Step
+from icuflow.pipeline.study import Study
+
+_KIDNEY_CONCEPTS = (
+    *("creatinine", "egfr", "bun", "potassium", "sodium", "chloride", "bicarbonate", "anion_gap"),
+    *("calcium", "phosphate", "albumin", "glucose", "hemoglobin", "wbc", "platelets"),
+    *("heart_rate", "systolic_cuff", "diastolic_cuff", "weight"),
+)
+
+
+def task_concepts(study: Study, name: str) -> list[str] | None:
+    """Those that the task names, or else the usual ones. None for all that a user's table holds."""
+    task = study.tasks[name]
+    kind, targets = study.sources[task.source].kind, set(getattr(task, "targets", ()))
+    if excluded := targets & set(task.exclude_concepts):
+        raise UserError(f"tasks.{name}.exclude_concepts: {min(excluded)} is a target.")
+    if kind == "table":
+        return (
+            sorted({*task.concepts, *targets} - set(task.exclude_concepts))
+            if task.concepts
+            else None
+        )
+    offered = set(available(study.concepts, kind))
+    if lacking := sorted({*(task.concepts or ()), *targets} - offered):
+        raise UserError(f"tasks.{name}: {kind} has no {', '.join(lacking)}.")
+    # In the ICU creatinine is unstable, so eGFR would only repeat it.
+    usual = offered - {"egfr"} if task.kind == "icu-mortality" else offered & set(_KIDNEY_CONCEPTS)
+    return sorted({*(task.concepts or usual), *targets} - set(task.exclude_concepts))
+
+
+class TaskPlanner:
+    def __init__(self, study: Study, name: str) -> None:
+        self.study, self.name, self.task = study, name, study.tasks[name]
+        concepts = task_concepts(study, name)
+        self.choice = {
+            "concepts": concepts,
+            "excluded": [] if concepts else self.task.exclude_concepts,
+        }
+        known = {n: c for n, c in study.concepts.items() if concepts is None or n in concepts}
+        self.aggregates = {n: c.aggregate for n, c in known.items() if c.aggregate != "mean"}
+        self.summed = [name for name, rule in self.aggregates.items() if rule == "sum"]
+        self.labs = [name for name, concept in known.items() if concept.kind == "lab"]
+
+    def step(self, path: str, description: str, name: str = "", **fields: Any) -> Step:
+        fields.setdefault("layer", "features")
+        return Step(
+            name=f"tasks/{self.name}/{name or path.partition('.')[0]}",
+            output=f"tasks/{self.name}/{path}",
+            description=description,
+            **fields,
+        )
+
+    def cohort_step(
+        self, source: str, description: str, settings: dict[str, Any], **fields: Any
+    ) -> Step:
+        is_external = source != self.task.source
+        split = {
+            "test_groups": [] if is_external else sorted(self.task.test_groups),
+            "split_seed": None if is_external else self.task.split_seed,
+        }
+        return self.step(
+            f"{source}/cohort.parquet",
+            description,
+            layer="cohort",
+            settings=settings | split,
+            checks=("key_is_unique", "splits_are_disjoint"),
+            **fields,
+        )
+
+    def min_age(self, source: str) -> float:
+        default = layout_of(self.study.sources[source].kind).default_min_age
+        return default if self.task.min_age is None else self.task.min_age
