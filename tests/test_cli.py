@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tomllib
 
+import polars as pl
 import pytest
 from click.testing import CliRunner
 
@@ -16,7 +17,7 @@ from icuflow.cli import main
 from icuflow.pipeline.concepts import available
 from icuflow.pipeline.store.workspace import Workspace
 from icuflow.workflow.plan import Plan
-from tests.studies import ROOT, build, edit_raw, outputs, small_study
+from tests.studies import ROOT, build, edit_raw, outputs, small_study, table
 
 
 def invoke(*arguments):
@@ -64,8 +65,15 @@ def test_the_demo_learns_its_planted_signal(tmp_path):
     result = invoke("demo", tmp_path)
     assert result.exit_code == 0 and "synthetic" in result.output
     assert re.fullmatch(r"\d+ built, 0 up to date", result.output.splitlines()[-1])
-    scores = re.findall(r"(?:test|external) +\w+ +(0\.\d+)", result.output)
-    assert len(scores) == 10 and min(map(float, scores)) > 0.7
+    for task, metric, least in [
+        ("mortality", "auroc", 0.7),
+        ("failure", "auroc", 0.7),
+        ("egfr", "skill", 0.05),
+    ]:
+        metrics = table(tmp_path / "study.toml", f"tasks/{task}/metrics").filter(metric=metric)
+        learned = metrics.filter(pl.col("model") != "last_value", pl.col("split") != "validation")
+        assert learned.height >= 4 and learned["value"].min() > least
+        assert (tmp_path / f"work/tasks/{task}/report.html").exists()
     assert invoke("demo", tmp_path).output.splitlines()[-1].startswith("0 built")
 
 
@@ -81,7 +89,7 @@ def test_the_demo_learns_its_planted_signal(tmp_path):
         ({}, {"seeds": [1, 1]}, "tasks.m.seeds: lists a value twice"),
         ({}, {"window_hours": 9999}, "tasks.m.window_hours"),
         ({}, {"concepts": ["pulse"]}, "tasks.m.concepts: 'pulse' is unknown"),
-        ({}, {"concepts": ["ventilated"]}, "mimic-iv has no ventilated"),
+        ({}, {"concepts": ["ventilated"]}, "tasks.m: mimic-iv has no ventilated"),
         ({}, {"models": ["coi"], "settings": {"coi": {"epoch": 2}}}, "Did you mean 'epochs'?"),
         (
             {},

@@ -81,7 +81,7 @@ def test_three_patients_are_too_few_to_train_on(tmp_path):
     mimic = crowd(tmp_path, 3)
     for person in (1, 2, 3):
         mimic.chart(person, 1, 220045, 80)
-    with pytest.raises(UserError, match=r"cannot be estimated from 2 training stays with 0 deaths"):
+    with pytest.raises(UserError, match=r"cannot be estimated: all 2 training patients"):
         build(mimic.study(models=["logistic"]))
 
 

@@ -45,14 +45,14 @@ def test_hourly_tensors_by_hand(study):
     assert rate[1].tolist() == [0] * 3 + [1] * 45  # 250 is winsorised to the training range
     assert urine[0, :9].tolist() == [-1, -1, -1, -1, -1, 1, 1, -1, -1]  # never carried forward
     assert hourly.mask[0, :, 1].nonzero().flatten().tolist() == [1, 2, 12, 36]
-    assert hourly.hours_since[0, :5, 1].tolist() == [1, 0, 0, 1, 2]
+    assert hourly.since_seen[0, :5, 1].tolist() == [1, 0, 0, 1, 2]
 
 
 def test_nothing_carries_over_from_the_stay_before(study):
     last = icuflow.load_hourly(study, split="test")
     assert last.stay_id.tolist() == [2, 3]
     assert not last.mask[1].any() and not last.values[1, :, 1].any()
-    assert last.hours_since[1, :, 1].tolist() == list(range(1, 49))
+    assert last.since_seen[1, :, 1].tolist() == list(range(1, 49))
 
 
 def test_graphs_by_hand_through_pygs_loader(study):

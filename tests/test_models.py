@@ -11,10 +11,15 @@ from icuflow.models.calibration import Calibration
 from icuflow.models.contract import Fit
 from icuflow.models.inputs import Examples, Graphs, Hourly, Summaries
 from icuflow.models.trainer import TrainingSettings, _order, _rate
-from icuflow.workflow.bundle import new_model, parse_settings
+from icuflow.workflow.bundle import parse_settings
 
 QUICK = {"epochs": 8, "learning_rate": 0.01, "batch_size": 32}
 SETTINGS = {"coi": QUICK, "chirp": QUICK | {"hidden_size": 16}}
+
+
+def new_model(name, settings, inputs):
+    kind = catalog.model_class("classifiers", name)
+    return kind(parse_settings(kind, settings), inputs)
 
 
 def planted(representation, stays=300):
@@ -48,29 +53,29 @@ def planted(representation, stays=300):
 
 
 def fitted(name, fit, **settings):
-    examples = planted(catalog.representation_of(name))
+    examples = planted(catalog.representation_of("classifiers", name))
     torch.manual_seed(fit.seed)
     model = new_model(name, SETTINGS.get(name, {}) | settings, examples.inputs)
     curve = model.fit(*map(examples.take, torch.arange(240).split(180)), fit)
     return model, examples, curve
 
 
-@pytest.mark.parametrize("name", catalog.names())
+@pytest.mark.parametrize("name", catalog.names("classifiers"))
 def test_the_contract(name):
     model, examples, _ = fitted(name, Fit(1))
-    logits = model.logits(examples.inputs)
+    logits = model.predict(examples.inputs)
     assert roc_auc_score(examples.label[240:], logits[240:]) > 0.9
     assert logits.isfinite().all()
 
-    alone = [model.logits(examples.inputs.take(torch.tensor([stay]))) for stay in (0, 7)]
+    alone = [model.predict(examples.inputs.take(torch.tensor([stay]))) for stay in (0, 7)]
     torch.testing.assert_close(torch.cat(alone), logits[[0, 7]], atol=1e-5, rtol=1e-5)
 
     reloaded = new_model(name, SETTINGS.get(name, {}), examples.inputs)
     reloaded.restore(model.state())
-    assert torch.equal(reloaded.logits(examples.inputs), logits)
+    assert torch.equal(reloaded.predict(examples.inputs), logits)
 
-    assert torch.equal(fitted(name, Fit(1))[0].logits(examples.inputs), logits)
-    is_same = torch.equal(fitted(name, Fit(2))[0].logits(examples.inputs), logits)
+    assert torch.equal(fitted(name, Fit(1))[0].predict(examples.inputs), logits)
+    is_same = torch.equal(fitted(name, Fit(2))[0].predict(examples.inputs), logits)
     assert is_same != model.is_random
 
 
@@ -89,7 +94,7 @@ def test_an_interrupted_fit_goes_on_from_its_last_epoch_to_the_same_end(name, tm
     resumed, examples, curve = fitted(name, fit, patience=9)
     unbroken, _, unbroken_curve = fitted(name, Fit(1), patience=9)
     assert epochs == list(range(1, 9)) and curve == unbroken_curve
-    assert torch.equal(resumed.logits(examples.inputs), unbroken.logits(examples.inputs))
+    assert torch.equal(resumed.predict(examples.inputs), unbroken.predict(examples.inputs))
 
 
 def test_early_stopping_keeps_the_best_epoch():
@@ -99,16 +104,18 @@ def test_early_stopping_keeps_the_best_epoch():
     assert best["validation_auroc"] == max(row["validation_auroc"] for row in curve)
     held_out = examples.take(torch.arange(180, 240))
     loss = nn.functional.binary_cross_entropy_with_logits(
-        model.logits(held_out.inputs), held_out.label
+        model.predict(held_out.inputs), held_out.label
     )
     assert loss.item() == pytest.approx(best["validation_loss"])
 
 
 @pytest.mark.parametrize("name", ["coi", "chirp"])
 def test_the_papers_settings_train_and_can_be_overridden(name):
-    examples = planted(catalog.representation_of(name), stays=40)
+    examples = planted(catalog.representation_of("classifiers", name), stays=40)
     settings = {"preset": "paper", "epochs": 2}
-    assert parse_settings(name, settings).layers == {"coi": 8, "chirp": 4}[name]
+    assert (
+        new_model(name, settings, examples.inputs).settings.layers == {"coi": 8, "chirp": 4}[name]
+    )
     assert len(new_model(name, settings, examples.inputs).fit(examples, examples, Fit(1))) == 2
 
 

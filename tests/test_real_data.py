@@ -1,8 +1,9 @@
-"""The example studies on the open data, against figures and SQL that owe nothing to the pipeline."""
+"""The example studies on the open data, against independent figures and SQL."""
 
 import duckdb
 import polars as pl
 import pytest
+import torch
 from sklearn.metrics import roc_auc_score
 
 from tests.studies import ROOT, build, cli
@@ -76,7 +77,8 @@ def test_the_open_demos(tmp_path, real_data):
 
     eicu = real_data / "eicu-demo"
     medians = f"""
-        SELECT patientunitstayid AS stay_id, observationoffset // 60 AS hour, median(heartrate) AS value
+        SELECT patientunitstayid AS stay_id, observationoffset // 60 AS hour,
+            median(heartrate) AS value
         FROM read_csv('{eicu}/vitalPeriodic.csv.gz', sample_size = -1)
         WHERE observationoffset BETWEEN 0 AND 2879 AND heartrate BETWEEN 1 AND 299 GROUP BY ALL"""
     assert_hourly(work, "eicu", "heart_rate", medians)
@@ -101,3 +103,52 @@ def test_challenge_2012_with_lightgbm(tmp_path, real_data):
     assert sizes.rows() == [("set-a", 4000, 554), ("set-b", 4000, 568)]
     metrics = pl.read_parquet(work / "tasks/mortality/challenge/scores/lightgbm.metrics.parquet")
     assert metrics.filter(split="test", metric="auroc")["value"].item() >= 0.86
+
+
+def test_kidney_forecasts_on_the_demos(tmp_path, real_data):
+    study, work = example(tmp_path, real_data, "kidney-demos")
+    quick = "seeds = [1]\nsettings.eigen_transformer = { epochs = 2, layers = 1 }\nhorizon_days"
+    study.write_text(study.read_text().replace("horizon_days", quick))
+    build(study)
+    months, days = (
+        pl.read_parquet(work / f"tasks/{task}/metrics.parquet").filter(metric="mae")
+        for task in ("months", "days")
+    )
+    assert months.filter(source="mimic")["value"].count() == 4 * 2 * 3
+    assert months.filter(source="eicu")["note"].str.starts_with("cannot be estimated").all()
+    assert days.filter(source="eicu")["value"].count() == 4 * 3 * 3
+
+    forecasts = pl.read_parquet(work / "tasks/days/predictions.parquet")
+    forecasts = forecasts.filter(source="mimic", target="creatinine")
+    drawn = duckdb.sql(f"""
+        SELECT subject_id::TEXT AS subject_id, charttime::DATE AS measured_on, valuenum AS label
+        FROM read_csv('{real_data}/mimic-iv-demo/hosp/labevents.csv.gz', sample_size = -1)
+        WHERE itemid = 50912""").pl()
+    assert forecasts.height > 100 and forecasts.join(drawn, drawn.columns, how="anti").is_empty()
+    assert (forecasts["measured_on"] > forecasts["origin"]).all()
+
+
+def test_the_renal_cohort_by_its_study_file_alone(tmp_path, real_data):
+    study, work = example(tmp_path, real_data, "renal-transplant", "seeds = [1]\n")
+    study.write_text(study.read_text().replace("targets =", "seeds = [1]\ntargets ="))
+    build(study, only=("egfr/leuven/scores/lightgbm", "failure/leuven/scores/logistic"))
+    metrics = pl.read_parquet(work / "tasks/egfr/leuven/scores/lightgbm.metrics.parquet")
+    assert metrics.filter(split="test", metric="skill")["value"].min() > 0.08
+    forecasts = pl.read_parquet(work / "tasks/egfr/leuven/scores/lightgbm.predictions.parquet")
+    raw = pl.read_csv(real_data / "renal-transplant/gfr.csv.gz", infer_schema_length=None)
+    day = pl.date(2000, 1, 1) + pl.duration(days=(pl.col("years") * 365.25).round())
+    raw = raw.select("gfr", subject_id="id", origin=day)
+    last = forecasts.join(raw, on=["subject_id", "origin"])
+    assert last.height == forecasts.height and (last["last_value"] - last["gfr"]).abs().max() < 1e-4
+
+    cohort = pl.read_parquet(work / "tasks/failure/leuven/cohort.parquet")
+    outcomes = pl.read_csv(real_data / "renal-transplant/surv.csv.gz", infer_schema_length=None)
+    days = (outcomes["fuyears"] * 365.25).round()
+    assert cohort["label"].sum() == (days.is_between(728, 727 + 2922) * outcomes["failure"]).sum()
+    saved = torch.load(work / "tasks/failure/leuven/summary.pt", weights_only=True)
+    assert {name.split("_")[0] for name in saved["variables"]} == {
+        "egfr",
+        "hematocrit",
+        "proteinuria",
+        "weight",
+    }

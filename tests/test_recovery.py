@@ -22,8 +22,16 @@ KILLS = 20
 # Children start from a process that has paid for the imports, so kills land in real work.
 processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload(
-    ["icuflow.assets.execution", "icuflow.workflow.fitting", "icuflow.cli.terminal", "miceforest"]
-    + ["matplotlib.figure", "polars", "torch._dynamo", __name__]
+    [
+        "icuflow.assets.execution",
+        "icuflow.workflow.fitting",
+        "icuflow.cli.terminal",
+        "miceforest",
+        "matplotlib.figure",
+        "polars",
+        "torch._dynamo",
+        __name__,
+    ]
 )
 
 

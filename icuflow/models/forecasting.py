@@ -26,7 +26,7 @@ class ForecastSettings(TrainingSettings):
     examples_per_epoch: int = 16_000
     averaged_epochs: float = 1.0
     dropout: float = 0.1
-    steps: int = 15
+    steps: int = 8
     """The window's days are averaged into at most this many steps."""
     objective: Literal["mae", "mse"] = "mae"
     width: int = 32
@@ -72,13 +72,13 @@ class Forecaster(Network):
         """[origin, step, feature]: each target's distance from its last value, then every
         variable's value, share of days measured, and time since it was measured."""
         values, mask, days_since = windows.dense()
-        targets = values[..., windows.target_variable]
-        distance = (targets - targets[:, -1:]) * _CHANGE_GAIN
-        staleness = days_since.clamp(max=365).log1p() / 3
-        days = torch.cat([distance, values, mask, staleness], dim=2)
-        if days.shape[1] <= self.settings.steps:
-            return days
-        return nn.functional.adaptive_avg_pool1d(days.mT, self.settings.steps).mT
+        days = torch.eye(windows.history_days, device=values.device)
+        averaging = nn.functional.adaptive_avg_pool1d(days, min(len(days), self.settings.steps)).T
+        means, shares, waits = (
+            averaging @ x for x in (values, mask.float(), days_since.clamp_(max=365))
+        )
+        distance = (means - values[:, -1:])[..., windows.target_variable] * _CHANGE_GAIN
+        return torch.cat([distance, means, shares, waits.log1p() / 3], dim=2)
 
     def change(self, steps: Tensor, static: Tensor) -> Tensor:
         """[origin, target, horizon], or those two flattened."""

@@ -119,7 +119,7 @@ def _members(offsets: Tensor, owners: Tensor) -> tuple[Tensor, Tensor]:
 class Examples:
     inputs: Any
     label: Tensor
-    """0 or 1 for each stay; in a forecast [origin, target, horizon], NaN where none was measured."""
+    """0 or 1. In a forecast [origin, target, horizon], NaN where none was measured."""
     length_of_stay_days: Tensor
     """NaN where unknown."""
 

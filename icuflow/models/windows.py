@@ -5,12 +5,14 @@ from typing import Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding
 
 from icuflow.models.inputs import Inputs
 
 _DAYS_IN_KEY = 2**20
-_NEVER = torch.iinfo(torch.int16).max
-_LONGEST_INTERPOLATED_GAP = 7
+_LONGEST_GAP = 7
+NEVER = torch.iinfo(torch.int16).max
+"""The days since a variable was measured if it never was."""
 
 
 @dataclass(frozen=True)
@@ -50,25 +52,29 @@ class Windows(Inputs):
 
     def dense(self) -> tuple[Tensor, Tensor, Tensor]:
         """[origin, day, variable]: values, whether each was measured, and the days since it was."""
-        day = torch.arange(self.history_days, device=self.origin_key.device)
-        back = self.history_days - 1 - day
-        is_on_record = (self.origin_key[:, None] % _DAYS_IN_KEY >= back)[..., None]
+        back = torch.arange(self.history_days - 1, -1, -1, device=self.origin_key.device)
+        is_on_record = self.origin_key[:, None] % _DAYS_IN_KEY >= back
         keys = self.origin_key[:, None] - back
         rows = (torch.searchsorted(self.day_keys, keys, right=True) - 1).clamp(min=0)
-        waited = (keys - self.day_keys[rows]).clamp(0, _NEVER).float()[..., None]
-        days_since = torch.where(is_on_record, self.day_days_since[rows] + waited, _NEVER)
-        values, mask = self.day_values[rows] * is_on_record, days_since == 0
+        waited = torch.where(is_on_record, keys - self.day_keys[rows], NEVER)
+        values = embedding(rows, self.day_values).mul_(is_on_record[..., None].float())
+        days_since = embedding(rows, self.day_days_since).float().add_(waited[..., None].float())
+        mask = days_since.clamp_(max=NEVER) == 0
+        _interpolate(values, days_since, waited == 0)
+        if self.unmeasured.isfinite().any():
+            values = torch.where(mask | self.unmeasured.isnan(), values, self.unmeasured)
+        return values, mask, days_since
 
-        # The next measurement is looked for inside the window only, so it was known at the origin.
-        # A short gap has it within a few days, nearest last.
-        filled = values.clone()
-        for ahead in range(min(_LONGEST_INTERPOLATED_GAP, self.history_days) - 1, 0, -1):
-            since = days_since[:, :-ahead]
-            bridges = mask[:, ahead:] & (since + ahead <= _LONGEST_INTERPOLATED_GAP)
-            line = torch.lerp(values[:, :-ahead], values[:, ahead:], since / (since + ahead))
-            filled[:, :-ahead] = torch.where(bridges, line, filled[:, :-ahead])
-        return (
-            torch.where(mask | self.unmeasured.isnan(), filled, self.unmeasured),
-            mask,
-            days_since,
-        )
+
+def _interpolate(values: Tensor, days_since: Tensor, is_measured_day: Tensor) -> None:
+    """Fill short gaps in place. Each ends inside its window, so its end was known at the origin."""
+    origin, before = is_measured_day[:, 1:].nonzero().T
+    gaps = days_since[origin, before] + 1
+    ends_gap = (days_since[origin, before + 1] == 0) & (gaps > 1) & (gaps <= _LONGEST_GAP)
+    cell, variable = ends_gap.nonzero().T
+    origin, end, gap = origin[cell], before[cell] + 1, gaps[cell, variable]
+    last, first = values[origin, end, variable], values[origin, end - 1, variable]
+    back = torch.arange(1, _LONGEST_GAP, device=values.device)
+    which, step = ((back < gap[:, None]) & (back <= end[:, None])).nonzero().T
+    line = torch.lerp(last[which], first[which], back[step] / gap[which])
+    values[origin[which], end[which] - back[step], variable[which]] = line

@@ -26,6 +26,14 @@ _HEADERS = {
         nursingchartvalue""",
     "respiratoryCharting": """respchartid patientunitstayid respchartoffset respchartentryoffset
         respcharttypecat respchartvaluelabel respchartvalue""",
+    "diagnosis": """diagnosisid patientunitstayid activeupondischarge diagnosisoffset
+        diagnosisstring icd9code diagnosispriority""",
+    "pastHistory": """pasthistoryid patientunitstayid pasthistoryoffset pasthistoryenteredoffset
+        pasthistorynotetype pasthistorypath pasthistoryvalue pasthistoryvaluetext""",
+    "treatment": "treatmentid patientunitstayid treatmentoffset treatmentstring activeupondischarge",
+    "medication": """medicationid patientunitstayid drugorderoffset drugstartoffset drugivadmixture
+        drugordercancelled drugname drughiclseqno dosage routeadmin frequency loadingdose prn
+        drugstopoffset gtc""",
     "intakeOutput": """intakeoutputid patientunitstayid intakeoutputoffset intaketotal outputtotal
         dialysistotal nettotal intakeoutputentryoffset cellpath celllabel cellvaluenumeric
         cellvaluetext""",
@@ -72,7 +80,7 @@ def write_eicu(folder: Path, people: int, seed: int = 1) -> None:
             cellvaluenumeric="value",
         ),
     }
-    for name, rows in tables.items():
+    for name, rows in (tables | _entries(stays.with_columns(_STAY_ID))).items():
         simulation.write_csv(folder / name, rows, _HEADERS[name])
 
 
@@ -101,6 +109,29 @@ def _patients(stays: pl.DataFrame) -> pl.DataFrame:
         unitdischargeoffset="minutes",
         unitdischargestatus=status,
     )
+
+
+def _entries(stays: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    history = "notes/Progress Notes/Past History/Organ Systems/Renal  (R)/Renal Insufficiency/"
+    return {
+        "diagnosis": stays.filter(_chance < 0.5).with_columns(
+            diagnosisoffset=30, icd9code=pl.when(_chance > 0.1).then(pl.lit("585.3, N18.3"))
+        ),
+        "pastHistory": stays.filter(_chance > 0.8).with_columns(
+            pasthistoryoffset=5,
+            pasthistoryenteredoffset=40,
+            pasthistorypath=pl.lit(f"{history}renal insufficiency - creatinine 1-2"),
+        ),
+        "treatment": stays.filter(pl.col("severity") > 2).with_columns(
+            treatmentoffset=600, treatmentstring=pl.lit("renal|dialysis|hemodialysis")
+        ),
+        "medication": stays.with_columns(
+            drugorderoffset=20,
+            drugstartoffset=60,
+            drugordercancelled=pl.lit("No"),
+            drugname=pl.when(_chance > 0.4).then(pl.lit("FUROSEMIDE 10 MG/ML IJ SOLN")),
+        ),
+    }
 
 
 def _labs(events: pl.DataFrame) -> pl.DataFrame:

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from icuflow.synthetic import simulation
+from icuflow.synthetic.kidney import simulate_clinic
 
 _HEADERS = {
     "hosp/patients": "subject_id gender anchor_age anchor_year anchor_year_group dod",
@@ -15,6 +16,15 @@ _HEADERS = {
     "hosp/labevents": """labevent_id subject_id hadm_id specimen_id itemid order_provider_id
         charttime storetime value valuenum valueuom ref_range_lower ref_range_upper flag priority
         comments""",
+    "hosp/diagnoses_icd": "subject_id hadm_id seq_num icd_code icd_version",
+    "hosp/procedures_icd": "subject_id hadm_id seq_num chartdate icd_code icd_version",
+    "hosp/prescriptions": """subject_id hadm_id pharmacy_id poe_id poe_seq order_provider_id
+        starttime stoptime drug_type drug formulary_drug_cd gsn ndc prod_strength form_rx
+        dose_val_rx dose_unit_rx form_val_disp form_unit_disp doses_per_24_hrs route""",
+    "icu/procedureevents": """subject_id hadm_id stay_id caregiver_id starttime endtime storetime
+        itemid value valueuom location locationcategory orderid linkorderid ordercategoryname
+        ordercategorydescription patientweight isopenbag continueinnextdept statusdescription
+        ORIGINALAMOUNT ORIGINALRATE""",
     "hosp/d_labitems": "itemid label fluid category",
     "icu/icustays": "subject_id hadm_id stay_id first_careunit last_careunit intime outtime los",
     "icu/chartevents": """subject_id hadm_id stay_id caregiver_id charttime storetime itemid value
@@ -30,13 +40,17 @@ _UNITS = [
     "Cardiac Vascular Intensive Care Unit (CVICU)",
     "Coronary Care Unit (CCU)",
 ]
+_DRUGS = ["Furosemide", "Lisinopril  ", "Vancomycin", None]
 _chance, _value, _concept = pl.col("chance"), pl.col("value"), pl.col("concept")
 
 
 def write_mimic(folder: Path, people: int, seed: int = 0) -> None:
     random = np.random.default_rng(seed)
     stays = _place(simulation.simulate_stays(people, random))
-    events = _chart(simulation.simulate_values(stays, random), stays)
+    values, clinic = simulation.simulate_values(stays, random), simulate_clinic(stays, random)
+    events = _chart(pl.concat([values, clinic.select(values.columns)]), stays)
+    failures = _failure_admissions(stays, clinic)
+    dialysed = stays.filter(pl.col("severity") > 2)
     items = pl.DataFrame(
         {"table": item.table, "itemid": item.item, "label": item.label, "fluid": item.fluid}
         for concept in simulation.dictionary().values()
@@ -44,7 +58,16 @@ def write_mimic(folder: Path, people: int, seed: int = 0) -> None:
     ).unique(maintain_order=True)
     tables = {
         "hosp/patients": stays.filter(visit=0),
-        "hosp/admissions": stays,
+        "hosp/admissions": pl.concat([stays, failures], how="diagonal_relaxed"),
+        "hosp/diagnoses_icd": _diagnoses(stays, clinic, failures),
+        "hosp/procedures_icd": dialysed.with_columns(icd_code=pl.lit("5A1D70Z"), icd_version=10),
+        "hosp/prescriptions": stays.with_columns(
+            starttime="intime",
+            drug=pl.col("unit").replace_strict(dict(enumerate(_DRUGS))),
+        ),
+        "icu/procedureevents": dialysed.with_columns(
+            starttime="intime", endtime="outtime", itemid=225802
+        ),
         "hosp/labevents": _as_labs(events.filter(table="labevents")),
         "hosp/d_labitems": items.filter(table="labevents"),
         "icu/icustays": stays,
@@ -81,6 +104,33 @@ def _place(stays: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def _failure_admissions(stays: pl.DataFrame, clinic: pl.DataFrame) -> pl.DataFrame:
+    onsets = clinic.filter("has_failed").group_by("stay").agg(pl.col("minute").min())
+    admitted = pl.col("intime") + pl.duration(minutes="minute")
+    return stays.join(onsets, on="stay", maintain_order="left").select(
+        "subject_id",
+        hadm_id=pl.col("hadm_id") + 5_000_000,
+        admittime=admitted,
+        dischtime=admitted + pl.duration(days=4),
+        hospital_expire_flag=0,
+    )
+
+
+def _diagnoses(stays: pl.DataFrame, clinic: pl.DataFrame, failures: pl.DataFrame) -> pl.DataFrame:
+    followed = stays.filter(pl.col("stay").is_in(clinic["stay"].implode()))
+    coded = [
+        (stays.filter(_chance < 0.3), "0389", 9),
+        (stays.filter(_chance > 0.9), "V451", 10),  # a road accident, not dialysis
+        (followed.filter(_chance < 0.5), "5853", 9),
+        (followed.filter(_chance >= 0.5), "N1830  ", 10),
+        (failures, "N186", 10),
+    ]
+    return pl.concat(
+        rows.select("subject_id", "hadm_id", icd_code=pl.lit(code), icd_version=version)
+        for rows, code, version in coded
+    )
+
+
 def _chart(values: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:
     charttime = pl.col("intime") + pl.duration(minutes="minute")
     is_fahrenheit = (_concept == "temperature") & (_chance < 0.8)
@@ -113,7 +163,7 @@ def _as_labs(events: pl.DataFrame) -> pl.DataFrame:
     return events.with_columns(
         labevent_id=pl.int_range(pl.len()),
         specimen_id=pl.int_range(pl.len()),
-        hadm_id=pl.when(pl.col("minute") >= 0).then("hadm_id"),
+        hadm_id=pl.when(pl.col("minute").is_between(0, 10_000)).then("hadm_id"),
         value=pl.when(_chance > 0.95).then(pl.lit("___")).otherwise(_value),
         comments=pl.when(_chance > 0.99).then(pl.lit('Called "critical",\nverified by ___.')),
     )

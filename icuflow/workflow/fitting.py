@@ -109,7 +109,7 @@ def _require_enough(train: Examples, validation: Examples, family: catalog.Famil
         raise UserError("A model cannot be estimated: the cohort is too small to spare validation.")
     if family == "classifiers" and not 0 < train.label.sum() < len(train):
         raise UserError(
-            f"A model cannot be estimated: all {len(train)} training patients have the same outcome."
+            f"A model cannot be estimated: all {len(train)} training patients have one outcome."
         )
 
 

@@ -50,7 +50,7 @@ def score_model(
     )
     row = rows["row"].to_numpy()
     target = rows["target"].cast(pl.Enum(contents["targets"])).to_physical().to_numpy()
-    horizon = np.searchsorted(contents["horizon_days"], rows["horizon_days"].to_numpy())
+    horizon = np.searchsorted(contents["horizon_days"].numpy(), rows["horizon_days"].to_numpy())
     mean, std = (np.array(contents[key])[target] for key in ("target_mean", "target_std"))
     forecasts = examples.label.numpy()
     if len(examples):
@@ -145,7 +145,7 @@ def _write(
     for target, horizon in product(calibration["targets"], calibration["horizon_days"]):
         is_trained = (target, horizon) in trained
         part = rows.filter(pl.lit(is_trained), target=target, horizon_days=horizon)
-        forecast, reach = part["prediction"].to_numpy(), np.nan
+        forecast, reach = part["prediction"].to_numpy(), np.full(part.height, np.nan)
         if interval := trained.get((target, horizon)):
             reach = Interval(**interval).half_width(forecast, part["spread"].to_numpy())
         bounds = {"low": forecast - reach, "high": forecast + reach}

@@ -103,7 +103,7 @@ def plan_forecast(
 
 
 def _experiments(task: ForecastTask) -> dict[str, dict[str, Any]]:
-    """The paper's studies, as variants on the task's own settings of the Eigen-Guided Transformer."""
+    """The paper's studies, as variants of the task's own Eigen-Guided Transformer."""
     variants: dict[str, dict[str, Any]] = {}
     if "ablation" in task.experiments:
         variants |= {

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from icuflow.models.contract import Curve, Fit, Model, require_within
 from icuflow.models.inputs import Examples
-from icuflow.models.windows import Windows
+from icuflow.models.windows import NEVER, Windows
 
 _MOST_WINDOWS = 3000
 
@@ -30,7 +30,7 @@ class ArimaSettings:
 def _differences(windows: Windows) -> tuple[Tensor, Tensor]:
     """[origin, target, day], and whether each lies after the target's first measurement."""
     values, _, days_since = (part[..., windows.target_variable].mT for part in windows.dense())
-    is_known = days_since[..., :-1] < torch.iinfo(torch.int16).max
+    is_known = days_since[..., :-1] < NEVER
     return (values.diff() * is_known).double(), is_known
 
 

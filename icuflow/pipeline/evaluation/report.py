@@ -14,8 +14,14 @@ from icuflow.pipeline.store.step import Build, Summary
 _FEWEST_FOR_CURVES = 5
 _SPLIT_ORDER = {"test": 0, "external": 1, "validation": 2}
 _TITLES = {
-    "auroc": "AUROC", "auprc": "AUPRC", "brier": "Brier", "ece": "ECE",
-    "mae": "MAE", "rmse": "RMSE", "skill": "Skill", "coverage": "Coverage",
+    "auroc": "AUROC",
+    "auprc": "AUPRC",
+    "brier": "Brier",
+    "ece": "ECE",
+    "mae": "MAE",
+    "rmse": "RMSE",
+    "skill": "Skill",
+    "coverage": "Coverage",
 }
 
 

@@ -40,7 +40,7 @@ def build_observations(
 
 
 def publish_observations(build: Build, db: database.Connection, concepts: list[str]) -> Summary:
-    """The file's columns are the cohort's key, `concept`, the time elapsed in steps, and `value`."""
+    """The file's columns: the cohort's key, `concept`, the time elapsed in steps, and `value`."""
     [(size,)] = db.table("cohort").count("*").fetchall()
     observations = database.read(db, build.out)
     counting = f"concept, count(DISTINCT {observations.columns[0]})"

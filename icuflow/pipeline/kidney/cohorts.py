@@ -81,7 +81,7 @@ def build_failure_cohort(
     split_seed: int | None,
 ) -> Summary:
     rules = {
-        "not_eligible": f"never measured at {screening['min_age']:g} or older while at risk (min_age)",
+        "not_eligible": f"never measured while at risk and {screening['min_age']:g}+ (min_age)",
         "has_failure": "kidney failure by the last visit",
         "few_visits": f"measured at fewer than {screening['min_visits']} visits (min_visits)",
         "short_follow_up": "outcome unknown, or follow-up ends before the horizon (horizon_days)",

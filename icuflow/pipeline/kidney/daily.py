@@ -154,7 +154,7 @@ def build_daily_tensors(
 
 
 def _record_so_far(daily: Path, origins: pl.DataFrame, target: str) -> pl.DataFrame:
-    """For each origin: the last value, how far it usually moves, and its averages minus the last."""
+    """By origin: the last value, how far it usually moves, and its averages minus the last."""
     value = pl.col("value")
     series = (
         _known_days(daily, origins)

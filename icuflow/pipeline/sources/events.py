@@ -79,7 +79,7 @@ def build_events(
 def _own_concepts(
     events: Path, dictionary: dict[str, dict[str, Any]], derivable: dict[str, list[str]]
 ) -> tuple[dict[str, dict[str, Any]], dict[str, list[str]]]:
-    """Those in a user's table, and those that follow from them. A new one takes any finite value."""
+    """Those in a user's table, and those that follow from them. A new one has no range."""
     names = pl.scan_parquet(events, glob=False).select(pl.col("concept").drop_nulls().unique())
     found = set(names.collect()["concept"]) - {""}
     if not 0 < len(found) <= _MOST_CONCEPTS:
