@@ -185,7 +185,7 @@ def test_the_dictionary_covers_both_databases_and_the_challenge():
     shared = set(available(concepts, "mimic-iv")) & set(available(concepts, "eicu"))
     kinds = [concepts[name].kind for name in shared]
     assert kinds.count("vital") >= 17 and kinds.count("lab") >= 36
-    assert len(available(concepts, "challenge-2012")) == 38  # its 37 series, and height
+    assert len(available(concepts, "challenge-2012")) == 39  # its 37 series, height and eGFR
 
 
 def test_the_front_door_and_the_models_import_lightly():

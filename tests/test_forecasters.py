@@ -161,11 +161,18 @@ def test_conformal_intervals_cover_at_every_level_of_noise():
     random = np.random.default_rng(0)
     forecast, spread = random.uniform(10, 90, 40_000), random.uniform(1, 8, 40_000)
     label = forecast + spread * random.standard_t(4, 40_000)
-    interval = Interval.fit(forecast[:4000], spread[:4000], label[:4000], 0.9)
+    interval = Interval.fit(forecast[:4000], spread[:4000], label[:4000], np.arange(4000), 0.9)
     is_covered = np.abs(label - forecast) <= interval.half_width(forecast, spread)
     for part in (spread < 3, spread > 6):
         assert is_covered[part].mean() == pytest.approx(0.9, abs=0.03)
-    assert Interval.fit(forecast[:8], spread[:8], label[:8], 0.9) is None
+    assert Interval.fit(forecast, spread, label, np.arange(40_000) % 8, 0.9) is None
+
+
+def test_conformal_intervals_count_patients_and_not_forecasts():
+    # Patient k always errs by k, and the first has most of the forecasts. 90% of 19 + 1 is 18.
+    patient = np.r_[np.ones(500), np.arange(2, 20)]
+    zeros = np.zeros(len(patient))
+    assert Interval.fit(zeros, zeros, patient, patient, 0.89).half_width(0, 0) == pytest.approx(18)
 
 
 def test_forecast_metrics_and_that_whole_patients_are_resampled():

@@ -7,7 +7,7 @@ import torch
 from icuflow.errors import UserError
 from icuflow.workflow.bundle import TensorFile
 from tests.handmade import CREATININE, Eicu, Mimic, at
-from tests.studies import build, table
+from tests.studies import build, summary, table
 
 FORECAST = {
     "kind": "kidney-forecast",
@@ -147,6 +147,10 @@ def test_a_value_belongs_to_the_day_on_which_it_became_known(mimic, rule, on_day
     build(study, only="daily")
     daily = table(study, "tasks/m/main/daily").select(day_of("day"), "value")
     assert daily.rows() == [(3, on_day_3), (4, 5.0)]
+    assert (
+        summary(study, "tasks/m/main/daily.parquet").facts["values filed too late to be inputs"]
+        == 1
+    )
 
 
 def test_windows_interpolate_only_short_gaps_whose_end_was_known(mimic):

@@ -36,7 +36,7 @@ def stage(tmp_path):
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", ";").replace("1.5", "1,5"),
         "Exported for the study\n\n" + CLEAN,
-        "\n" + CLEAN.replace("x\n", "x\n\n,,,,\n") + "\n\n",
+        "\n" + CLEAN.replace("x\n", "x\n\n,,,,\n  \n") + "\n\n",
         CLEAN.replace("31 14:05:00", "31T14:05:00.000Z"),
         CLEAN.replace("2150-01-31 14:05:00", "2150/01/31 14:05"),
         CLEAN.replace("7,", "7.0,").replace("8,,,,", "8,NA,NULL,\\N,"),
@@ -55,6 +55,19 @@ def test_late_decimals_quotes_and_zeros_are_read_exactly(stage):
     text = "id,time,value,code\n" + "1,,5,401\n" * 60_000 + '2,,1.4,0389\n3,,2,"a""b"\n'
     rows = stage(gzip.compress(text.encode()), "t.csv.gz")
     assert rows[-2:] == [("0389", 2, None, 1.4), ('a"b', 3, None, 2)]
+
+
+@pytest.mark.parametrize(
+    ("separator", "written", "values"),
+    [
+        (",", ['"1,250.5"', "1 250", "1.250", '"1,250"', "inf"], [1250.5, 1250, 1.25, None, None]),
+        (";", ["1.250,5", "1\u00a0250,5", "1.250", "0,125"], [1250.5, 1250.5, 1250, 0.125]),
+        (";", ["1.250", "NA"], [1.25, None]),
+    ],
+)
+def test_marks_between_thousands(stage, separator, written, values):
+    lines = [["id", "time", "code", "value"], *(["1", "", "", value] for value in written)]
+    assert [row[3] for row in stage("\n".join(map(separator.join, lines)))] == values
 
 
 def test_only_the_listed_items_are_kept(stage):

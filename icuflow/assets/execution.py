@@ -1,23 +1,36 @@
 """Materialises assets in this process, into the same history that the UI shows."""
 
 import glob
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import dagster as dg
+from sqlalchemy.exc import DatabaseError
 
 from icuflow.assets.definitions import definitions_of
 from icuflow.assets.home import JOB, Home
 from icuflow.assets.listener import Listener
 from icuflow.assets.raw import key_of
+from icuflow.errors import StepFailed
 from icuflow.pipeline.store.step import Step
 from icuflow.workflow.plan import Plan
 
 
-def open_instance(home: Home) -> dg.DagsterInstance:
+@contextmanager
+def open_instance(home: Home) -> Iterator[dg.DagsterInstance]:
     home.install()
-    # Two processes that create Dagster's databases at once would collide.
-    with home.creating():
-        # Dagster takes the file's path as a pattern. With no match, it would turn telemetry on.
-        return dg.DagsterInstance.from_config(str(home.folder), glob.escape(str(home.config)))
+    # Dagster takes the file's path as a pattern. With no match, it would turn telemetry on.
+    config = glob.escape(str(home.config))
+    try:
+        with home.creating():  # two processes that create the databases at once would collide
+            instance = dg.DagsterInstance.from_config(str(home.folder), config)
+        with instance:
+            yield instance
+    except DatabaseError as error:
+        raise StepFailed(
+            f"Dagster cannot keep its history: {error.orig}. If the disk is not full, "
+            f"delete {home.folder}. That loses the history, but no output."
+        ) from None
 
 
 def materialise(plan: Plan, steps: list[Step], home: Home, listener: Listener) -> bool:

@@ -1,6 +1,9 @@
-"""Intervals around forecasts, by split conformal prediction on validation patients."""
+"""Intervals around forecasts, by split conformal prediction on validation patients.
 
-import math
+Patients are exchangeable, but one patient's forecasts are not independent. So each patient weighs
+the same, and the finite-sample correction counts patients, not forecasts.
+"""
+
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,17 +20,25 @@ class Interval:
 
     @classmethod
     def fit(
-        cls, forecast: np.ndarray, spread: np.ndarray, label: np.ndarray, coverage: float
+        cls,
+        forecast: np.ndarray,
+        spread: np.ndarray,
+        label: np.ndarray,
+        subject_id: np.ndarray,
+        coverage: float,
     ) -> "Interval | None":
-        """None if there are too few errors to promise that coverage."""
-        errors = np.abs(forecast - label)
-        rank = math.ceil((len(errors) + 1) * coverage)
-        if rank > len(errors):
+        """None if there are too few patients to promise that coverage: under 9 for 90%."""
+        _, patient, counts = np.unique(subject_id, return_inverse=True, return_counts=True)
+        if coverage * (len(counts) + 1) > len(counts):
             return None
+        errors = np.abs(forecast - label)
         terms = np.column_stack([np.ones(len(errors)), np.abs(forecast), spread])
         weights = LinearRegression(fit_intercept=False, positive=True).fit(terms, errors).coef_
         weights[0] += 0.05 * errors.mean() + 1e-9  # so that no interval is empty
-        return cls(*map(float, weights * np.sort(errors / (terms @ weights))[rank - 1]))
+        level = coverage * (len(counts) + 1) / len(counts)
+        scores = errors / (terms @ weights)
+        stretch = np.quantile(scores, level, weights=1 / counts[patient], method="inverted_cdf")
+        return cls(*map(float, weights * stretch))
 
     def half_width(self, forecast: np.ndarray, spread: np.ndarray) -> np.ndarray:
         return self.base + self.per_level * np.abs(forecast) + self.per_spread * spread

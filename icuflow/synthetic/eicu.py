@@ -30,7 +30,8 @@ _HEADERS = {
         diagnosisstring icd9code diagnosispriority""",
     "pastHistory": """pasthistoryid patientunitstayid pasthistoryoffset pasthistoryenteredoffset
         pasthistorynotetype pasthistorypath pasthistoryvalue pasthistoryvaluetext""",
-    "treatment": "treatmentid patientunitstayid treatmentoffset treatmentstring activeupondischarge",
+    "treatment": """treatmentid patientunitstayid treatmentoffset treatmentstring
+        activeupondischarge""",
     "medication": """medicationid patientunitstayid drugorderoffset drugstartoffset drugivadmixture
         drugordercancelled drugname drughiclseqno dosage routeadmin frequency loadingdose prn
         drugstopoffset gtc""",

@@ -87,7 +87,7 @@ def fit_model(
     if family == "classifiers":
         calibration = asdict(Calibration.fit(outputs, fits.validation.label.numpy()))
     else:
-        calibration = _intervals(data.contents, outputs, fits, coverage)
+        calibration = _intervals(data, outputs, fits, coverage)
     replace(bundle, calibration=calibration).write(build.out)
 
     curves = [{"seed": seed, **row} for seed, record in records.items() for row in record["curve"]]
@@ -114,16 +114,17 @@ def _require_enough(train: Examples, validation: Examples, family: catalog.Famil
 
 
 def _intervals(
-    contents: dict[str, Any], forecasts: np.ndarray, fits: _Fits, coverage: float
+    data: TensorFile, forecasts: np.ndarray, fits: _Fits, coverage: float
 ) -> dict[str, Any]:
     """In clinical units. A target and horizon that training never saw has no entry."""
-    intervals = []
+    contents, intervals = data.contents, []
+    people = np.asarray(contents["subject_id"])[data.rows("validation")]
     label, spread = fits.validation.label.numpy(), fits.validation.inputs.spread.numpy()
     for target, horizon in fits.train.label.isfinite().any(dim=0).nonzero().tolist():
         mean, std = contents["target_mean"][target], contents["target_std"][target]
         rows = np.isfinite(label[:, target, horizon])
         forecast, truth = (x[rows, target, horizon] * std + mean for x in (forecasts, label))
-        interval = Interval.fit(forecast, spread[rows, target] * std, truth, coverage)
+        interval = Interval.fit(forecast, spread[rows, target] * std, truth, people[rows], coverage)
         intervals.append(
             {
                 "target": contents["targets"][target],

@@ -110,8 +110,9 @@ def fit_ensemble(build: Build, bundles: dict[str, Path], scores: dict[str, Path]
     validation = _mean_of([scores[name] for name in members]).filter(split="validation")
     for entry in calibration["intervals"]:
         part = validation.filter(target=entry["target"], horizon_days=entry["horizon_days"])
-        forecast, spread, label = (part[c].to_numpy() for c in ("prediction", "spread", "label"))
-        interval = Interval.fit(forecast, spread, label, calibration["coverage"])
+        columns = ("prediction", "spread", "label", "subject_id")
+        forecast, spread, label, people = (part[column].to_numpy() for column in columns)
+        interval = Interval.fit(forecast, spread, label, people, calibration["coverage"])
         entry["interval"] = interval and asdict(interval)
     write_ensemble(build.out, "forecasters", {name: bundles[name] for name in members}, calibration)
     return Summary({"members": ", ".join(members)})

@@ -46,7 +46,9 @@ def forecast_metrics(predictions: pl.DataFrame, std: float, why_none: str) -> pl
 
     why_no_interval = "one patient only" if len(patients) < 2 else None
     why_no_value = (
-        "too few validation forecasts for an interval" if np.isnan(low[0]) else "no change"
+        "too few validation patients for an interval"
+        if np.isnan(low[0])
+        else "the target never changes"
     )
     return with_intervals(measure, len(patients), why_no_value, why_no_interval).with_columns(
         **counts

@@ -12,7 +12,8 @@ from icuflow.pipeline.split import assign_splits
 from icuflow.pipeline.store.step import Build, Summary
 
 ORIGIN_KEY = ["record", "day_of_record"]
-_STRATA = 5
+# Up to five, by the level of the target, each large enough to give every split someone.
+_STRATA = (pl.len() // 10).clip(1, 5)
 
 
 def build_forecast_cohort(
@@ -26,7 +27,7 @@ def build_forecast_cohort(
     """Writes people, and beside them `origins` and `targets`. An external cohort may be empty."""
     targets = screening["targets"]
     rules = {
-        "too_young": f"younger than {screening['min_age']:g}, or age unknown (min_age)",
+        "too_young": f"not known to be {screening['min_age']:g} or older (min_age)",
         "not_at_risk": "neither CKD nor a risk factor known yet",
         "on_dialysis": "on dialysis (include_dialysis)",
         "sparse": f"over 30% of the last {screening['history_days']} days missing (history_days)",

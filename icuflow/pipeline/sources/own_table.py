@@ -139,7 +139,12 @@ def _long_rows(
             rows = rows.drop_nulls("value").with_columns(pl.col("concept").replace(wide))
         time = pl.col("time") if times else pl.lit(None)
         known_at = pl.col("known_at") if "known_at" in times else time
-        name = pl.col("concept").replace(spec.get("rename", {})).str.to_lowercase()
+        name = (
+            pl.col("concept")
+            .replace(spec.get("rename", {}))
+            .str.normalize("NFKC")
+            .str.to_lowercase()
+        )
         yield rows.with_columns(
             time=time,
             known_at=pl.when(known_at.is_not_null()).then(pl.max_horizontal(time, known_at)),

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -133,11 +134,13 @@ def _as_published(text: pl.Expr, kind: str) -> pl.Expr:
         return text.str.to_datetime("%Y-%m-%d %H:%M:%S", time_unit="us", strict=False)
     if kind == "integer":
         return text.cast(pl.Int64, strict=False)
-    return text.cast(pl.Float64, strict=False).fill_nan(None)
+    number = text.cast(pl.Float64, strict=False)
+    return pl.when(number.is_finite()).then(number)
 
 
 def _as_exported(text: pl.Expr, kind: str, separator: str) -> pl.Expr:
     """The slower spellings that other programs write. A day or month in front is ambiguous."""
+    text = text.str.normalize("NFKC")
     if kind == "time":
         iso = text.str.replace(r"(Z| UTC|\+00(:?00)?)$", "").str.replace("T", " ")
         iso = pl.when(iso.str.contains(r"^\d{4}\D")).then(iso.str.replace_all("/", "-"))
@@ -145,8 +148,28 @@ def _as_exported(text: pl.Expr, kind: str, separator: str) -> pl.Expr:
             iso.str.to_datetime(spelling, time_unit="us", strict=False)
             for spelling in _TIME_FORMATS
         )
-    # Semicolons separate the fields where the comma is the decimal mark.
-    number = _as_published(text.str.replace(",", ".") if separator == ";" else text, "number")
+    number = _as_published(_plain_digits(text, separator), "number")
     if kind == "number":
         return number
     return pl.when(number == number.round()).then(number).cast(pl.Int64, strict=False)
+
+
+def _plain_digits(text: pl.Expr, separator: str) -> pl.Expr:
+    """Without the marks between thousands, and with a point for the decimals."""
+
+    def ungrouped(mark: str, pattern: str, column: pl.Expr) -> pl.Expr:
+        is_grouped = column.str.contains(rf"^-?[1-9]\d{{0,2}}({re.escape(mark)}\d{{3}})+{pattern}$")
+        return (
+            pl.when(is_grouped)
+            .then(column.str.replace_all(mark, "", literal=True))
+            .otherwise(column)
+        )
+
+    # "1,250" with no decimals could be either, and stays as it is.
+    text = ungrouped(",", r"\.\d+", ungrouped(" ", r"([.,]\d+)?", text))
+    if separator != ";":
+        return text
+    # Semicolons separate the fields where the comma is the decimal mark.
+    has_decimal_commas = text.str.contains(",").any()
+    european = ungrouped(".", r"(,\d+)?", text).str.replace(",", ".")
+    return pl.when(has_decimal_commas).then(european).otherwise(text)

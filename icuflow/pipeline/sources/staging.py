@@ -90,7 +90,8 @@ def typed_batches(
         header = raw_files.find_header(path, names)
         rows = raw_files.scan_text(path, header, names)
         for text in rows.collect_batches(chunk_size=_BATCH_ROWS):
-            if all(text.null_count().row(0)):
+            # An empty line leaves every column empty, but perhaps for blanks in the first.
+            if text.null_count().row(0).count(0) <= 1:
                 text = text.filter(pl.any_horizontal(pl.all().str.strip_chars() != ""))
             tally.rows += text.height
             if selection:

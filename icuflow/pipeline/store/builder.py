@@ -11,7 +11,7 @@ from typing import Any
 
 from icuflow.errors import UserError
 from icuflow.pipeline.store import files
-from icuflow.pipeline.store.manifest import Manifest, Recipe, library_versions
+from icuflow.pipeline.store.manifest import Manifest, Recipe, library_versions, manifest_path
 from icuflow.pipeline.store.step import (
     Build,
     Check,
@@ -108,13 +108,15 @@ class Builder:
         """Until the new manifest follows, the old one disowns these files: a kill is safe."""
         written = sorted(path for path in draft.rglob("*") if path.is_file())
         described = {path.relative_to(draft).as_posix(): _describe(path) for path in written}
-        previous = self.workspace.stored_manifest(step)
+        previous, output = self.workspace.stored_manifest(step), self.workspace.root / step.output
+        outdated = {self.workspace.root / name for name in (previous.files if previous else ())}
+        outdated |= {path for path in output.rglob("*") if path.is_file()} - {manifest_path(output)}
         for name in described:
             target = self.workspace.root / name
             target.parent.mkdir(parents=True, exist_ok=True)
-            (draft / name).replace(target)
-        for name in previous.files.keys() - described.keys() if previous else ():
-            (self.workspace.root / name).unlink(missing_ok=True)
+            outdated.discard((draft / name).replace(target))
+        for path in outdated:
+            path.unlink(missing_ok=True)
         return described
 
     def _lineage(

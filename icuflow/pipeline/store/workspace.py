@@ -45,9 +45,8 @@ class Workspace:
         if self._marker.exists():
             return
         # We change the folder's permissions and hide it from git, so it must be ours alone.
-        if any(not path.name.startswith(".") for path in self.root.glob("*")):
-            if self._marker.exists():  # another run has just made it
-                return
+        names = {path.name for path in self.root.glob("*")} - {".DS_Store"}
+        if names and self.internal.name not in names:
             raise UserError(f"workspace: {self.root} holds other files. Name a new folder.")
         self.internal.mkdir(parents=True, exist_ok=True)
         self.root.chmod(0o700)

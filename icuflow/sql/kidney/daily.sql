@@ -1,6 +1,6 @@
 -- One row per person, day and concept. Key: those three.
 -- A value belongs to the day on which it became known, so a day's row is the same from every later
--- origin, and windows can share it. A value filed over two days late no longer describes that day.
+-- origin, and windows can share it. A value filed days late no longer describes that day.
 -- A `record` is a person's run of days with no gap of over two years; nothing carries across one.
 WITH filed AS (
     SELECT
@@ -15,7 +15,7 @@ WITH filed AS (
     LEFT JOIN aggregates USING (concept)
     WHERE concept IN (SELECT unnest($concepts))
         AND events.subject_id IN (FROM candidates)
-        AND known_at::DATE - time::DATE <= 2
+        AND known_at::DATE - time::DATE <= $most_days_late
         AND (replaced_at IS NULL OR replaced_at::DATE > known_at::DATE)
     GROUP BY events.subject_id, day, concept, aggregate
 ),

@@ -2,7 +2,7 @@
 SELECT
     subject_id,
     sex,
-    year(stays.intime) - floor(stays.age)::BIGINT AS birth_year,
+    year(stays.intime) - try_cast(floor(stays.age) AS SMALLINT)::BIGINT AS birth_year,
     stays."group",
     CASE WHEN kidney_failure THEN follow_up END AS failed_at,
     CASE WHEN kidney_failure IS NOT NULL THEN follow_up END AS followed_until
