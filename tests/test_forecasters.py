@@ -169,8 +169,8 @@ def test_conformal_intervals_cover_at_every_level_of_noise():
 
 
 def test_conformal_intervals_count_patients_and_not_forecasts():
-    # Patient k always errs by k, and the first has most of the forecasts. 90% of 19 + 1 is 18.
-    patient = np.r_[np.ones(500), np.arange(2, 20)]
+    # Patient k always errs by k. 89% of 19 + 1 patients is the 18th; of the forecasts, the 17th.
+    patient = np.arange(1.0, 20).repeat(100)
     zeros = np.zeros(len(patient))
     assert Interval.fit(zeros, zeros, patient, patient, 0.89).half_width(0, 0) == pytest.approx(18)
 

@@ -7,7 +7,7 @@ import torch
 from icuflow.errors import UserError
 from icuflow.workflow.bundle import TensorFile
 from tests.handmade import CREATININE, Eicu, Mimic, at
-from tests.studies import build, summary, table
+from tests.studies import build, edit_raw, outputs, small_study, summary, table
 
 FORECAST = {
     "kind": "kidney-forecast",
@@ -206,3 +206,15 @@ def test_who_fails_and_who_cannot_be_called_negative(mimic):
 def test_eicu_cannot_supply_kidney_failure(tmp_path):
     with pytest.raises(UserError, match="follows nobody past discharge"):
         build(Eicu(tmp_path).study(kind="kidney-failure"))
+
+
+@pytest.mark.parametrize("kind", ["kidney-forecast", "kidney-failure"])
+def test_row_order_and_threads_do_not_change_the_outputs(tmp_path, synthetic, kind):
+    task = {"kind": kind, "models": ["lightgbm"], "settings": {}, "concepts": ["creatinine", "bun"]}
+    first = small_study(tmp_path / "a", synthetic, {"threads": 1}, **task)
+    second = small_study(tmp_path / "b", synthetic, **task)
+    for path in second.parent.glob("mimic/hosp/*.csv.gz"):
+        edit_raw(path, pl.DataFrame.reverse)
+    build(first)
+    build(second)
+    assert outputs(first) == outputs(second)

@@ -11,7 +11,7 @@ from icuflow.errors import StepFailed, UserError
 
 _STUDY = click.argument("study", type=click.Path(path_type=Path))
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
-_TASK = click.option("--task", help="Only this task and its sources.")
+_TASK = click.option("--task", help="Only this task and what it needs.")
 
 
 class _Commands(click.Group):

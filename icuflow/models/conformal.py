@@ -1,7 +1,7 @@
 """Intervals around forecasts, by split conformal prediction on validation patients.
 
-Patients are exchangeable, but one patient's forecasts are not independent. So each patient weighs
-the same, and the finite-sample correction counts patients, not forecasts.
+Patients are exchangeable, but one patient's forecasts are not independent. So the correction for
+the size of the sample counts patients, not forecasts.
 """
 
 from dataclasses import dataclass
@@ -28,16 +28,15 @@ class Interval:
         coverage: float,
     ) -> "Interval | None":
         """None if there are too few patients to promise that coverage: under 9 for 90%."""
-        _, patient, counts = np.unique(subject_id, return_inverse=True, return_counts=True)
-        if coverage * (len(counts) + 1) > len(counts):
+        patients = len(np.unique(subject_id))
+        if coverage * (patients + 1) > patients:
             return None
         errors = np.abs(forecast - label)
         terms = np.column_stack([np.ones(len(errors)), np.abs(forecast), spread])
         weights = LinearRegression(fit_intercept=False, positive=True).fit(terms, errors).coef_
         weights[0] += 0.05 * errors.mean() + 1e-9  # so that no interval is empty
-        level = coverage * (len(counts) + 1) / len(counts)
-        scores = errors / (terms @ weights)
-        stretch = np.quantile(scores, level, weights=1 / counts[patient], method="inverted_cdf")
+        level = coverage * (patients + 1) / patients
+        stretch = np.quantile(errors / (terms @ weights), level, method="inverted_cdf")
         return cls(*map(float, weights * stretch))
 
     def half_width(self, forecast: np.ndarray, spread: np.ndarray) -> np.ndarray:

@@ -37,14 +37,13 @@ class Plan:
         return cls(study, with_ancestors(steps))
 
     def select(self, task: str | None = None, until: str | None = None) -> list[Step]:
-        prefixes: tuple[str, ...] = ("",)
+        steps = self.steps
         if task:
             require_known("task", [task], self.study.tasks)
-            sources = self.study.tasks[task].sources
-            prefixes = (f"tasks/{task}/", *(f"sources/{source}/" for source in sources))
+            steps = with_ancestors(s for s in steps if s.name.startswith(f"tasks/{task}/"))
         require_known("until", [until or LAYERS[-1]], LAYERS)
         layers = LAYERS[: LAYERS.index(until or LAYERS[-1]) + 1]
-        return [s for s in self.steps if s.name.startswith(prefixes) and s.layer in layers]
+        return [step for step in steps if step.layer in layers]
 
 
 def survey(workspace: Workspace, steps: list[Step]) -> dict[Step, Status]:
