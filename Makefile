@@ -20,5 +20,6 @@ lint: install
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
+# Three workers on two cores, because the tests of the UI spend much of their time waiting.
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 3 --dist worksteal

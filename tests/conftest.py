@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-# Tests run two at a time, and spinning thread pools would fight over the cores.
+# Tests run side by side, and spinning thread pools would fight over the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 

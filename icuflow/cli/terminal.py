@@ -1,5 +1,6 @@
 """Progress, results and status as a terminal shows them."""
 
+import sys
 from collections import Counter
 from contextlib import nullcontext
 from pathlib import Path
@@ -19,7 +20,8 @@ from icuflow.workflow.plan import Plan
 
 
 def _console() -> Console:
-    return Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    width = None if sys.stdout.isatty() else 120  # a log is not cut to 80 columns
+    return Console(markup=False, highlight=False, emoji=False, soft_wrap=True, width=width)
 
 
 class _Display(api.Recorder):
@@ -83,7 +85,7 @@ def _show_results(console: Console, plan: Plan, steps: list[Step]) -> None:
         ]
         if rows:
             console.print(_metrics_table(task, rows))
-        for note in sorted({f"{_place(r)}: {r['note']}" for r in rows if r["note"]}):
+        for note in _notes(rows):
             console.print(note)
         for step in own:
             if step.output.endswith(".html"):
@@ -106,6 +108,19 @@ def _metrics_table(task: str, rows: list[dict[str, Any]]) -> Table:
         if not is_forecast or values["mae"] != "-":
             table.add_row(*key, *(values[metric] for metric in titles))
     return table
+
+
+def _notes(rows: list[dict[str, Any]]) -> list[str]:
+    """One line for each reason, with the places that it holds for."""
+    places: dict[tuple[str, str], list[str]] = {}
+    for row in sorted(rows, key=_reading_order):
+        if row["note"] and row["metric"] in ("auroc", "mae", "coverage"):
+            place = _place(row) if row["metric"] == "mae" else f"{row['source']} {row['split']}"
+            places.setdefault((row["metric"], row["note"]), []).append(place)
+    return [
+        f"{metric} of {', '.join(dict.fromkeys(where))}: {note}"
+        for (metric, note), where in places.items()
+    ]
 
 
 def _reading_order(row: dict[str, Any]) -> tuple[Any, ...]:

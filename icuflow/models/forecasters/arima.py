@@ -74,20 +74,31 @@ class Arima(Model):
 
     def fit(self, train: Examples, validation: Examples, fit: Fit) -> Curve:
         differences, is_known = _differences(train.at_most(_MOST_WINDOWS).inputs)
-        scale = differences.square().sum().clamp(min=1e-12)
-        optimizer = torch.optim.LBFGS(
-            [self.raw.requires_grad_()], max_iter=40, line_search_fn="strong_wolfe"
-        )
+        # From zero, the search often misses a slow return to the mean, so it starts there too.
+        reverting = torch.zeros_like(self.raw)
+        reverting[:, 1], reverting[:, 1 + self.settings.p] = 1.5, 2.0
+        starts = (torch.zeros_like(self.raw), reverting)
+        errors = torch.stack([self._descend(start, differences, is_known) for start in starts])
+        self.raw = torch.where((errors[1] < errors[0])[:, None], starts[1], starts[0]).detach()
+        return []
+
+    def _descend(self, raw: Tensor, differences: Tensor, is_known: Tensor) -> Tensor:
+        """Improve `raw` in place, and return each target's remaining share of squared error."""
+        self.raw = raw.requires_grad_()
+        optimizer = torch.optim.LBFGS([raw], max_iter=40, line_search_fn="strong_wolfe")
+        totals = differences.square().sum(dim=(0, 2)).clamp(min=1e-12)
+
+        def shares() -> Tensor:
+            return (self._filter(differences, 0)[0] * is_known).square().sum(dim=(0, 2)) / totals
 
         def loss() -> Tensor:
             optimizer.zero_grad()
-            value = (self._filter(differences, 0)[0] * is_known).square().sum() / scale
+            value = shares().sum()
             value.backward()
             return value
 
         optimizer.step(loss)
-        self.raw = self.raw.detach()
-        return []
+        return shares().detach()
 
     def predict(self, inputs: Windows) -> Tensor:
         changes = []

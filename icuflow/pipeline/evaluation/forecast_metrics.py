@@ -46,7 +46,7 @@ def forecast_metrics(predictions: pl.DataFrame, std: float, why_none: str) -> pl
 
     why_no_interval = "one patient only" if len(patients) < 2 else None
     why_no_value = (
-        "too few validation patients for an interval"
+        "too few validation patients for a conformal interval"
         if np.isnan(low[0])
         else "the target never changes"
     )
