@@ -177,7 +177,12 @@ def test_conformal_intervals_count_patients_and_not_forecasts():
 
 def test_forecast_metrics_and_that_whole_patients_are_resampled():
     rows = pl.DataFrame(
-        {"subject_id": ["a"] * 300 + ["b"] * 100, "label": 10.0, "last_value": 14.0, "low": 9.0}
+        {
+            "subject_id": np.repeat(list("abcde"), [100, 100, 100, 50, 50]),
+            "label": 10.0,
+            "last_value": 14.0,
+            "low": 9.0,
+        }
     ).with_columns(
         prediction=pl.Series([11.0] * 300 + [7.0] * 100), high=pl.Series([12.0] * 300 + [9.5] * 100)
     )
@@ -191,7 +196,9 @@ def test_forecast_metrics_and_that_whole_patients_are_resampled():
         "coverage": 0.75,
     }
     assert {name: found[name]["value"] for name in expected} == pytest.approx(expected)
-    assert (found["mae"]["low"], found["mae"]["high"]) == (1, 3)
+    # Resampling the 400 rows would give about 1.4 to 1.6.
+    assert found["mae"]["low"] == 1 and found["mae"]["high"] > 2
+    assert forecast_metrics(rows[:300], 2.0, "")["low"].is_null().all()
 
 
 def test_the_papers_experiments_are_one_setting_away(tmp_path, synthetic):

@@ -10,6 +10,7 @@ import polars as pl
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from icuflow.pipeline.store.step import Rows
 
@@ -76,6 +77,8 @@ def eigen_design(findings: dict[str, Any]) -> str:
     attention.set(
         title="Attention in the last block", xlabel="Steps from the origin", ylabel="Head"
     )
+    for axis in (variance.xaxis, loadings.xaxis, attention.xaxis, attention.yaxis):
+        axis.set_major_locator(MaxNLocator(integer=True))
     return _data_address(figure)
 
 

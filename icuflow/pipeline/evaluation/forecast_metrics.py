@@ -6,6 +6,8 @@ import polars as pl
 from icuflow.pipeline.evaluation.bootstrap import not_estimated, with_intervals
 
 METRICS = ("mae", "rmse", "mse", "mae_z", "rmse_z", "mse_z", "skill", "coverage", "width")
+# Resamples of fewer patients give ranges that only look precise.
+_FEWEST_PATIENTS = 5
 
 
 def forecast_metrics(predictions: pl.DataFrame, std: float, why_none: str) -> pl.DataFrame:
@@ -44,7 +46,9 @@ def forecast_metrics(predictions: pl.DataFrame, std: float, why_none: str) -> pl
         )
         return dict(zip(METRICS, values, strict=True))
 
-    why_no_interval = "one patient only" if len(patients) < 2 else None
+    why_no_interval = (
+        f"under {_FEWEST_PATIENTS} patients" if len(patients) < _FEWEST_PATIENTS else None
+    )
     why_no_value = (
         "too few validation patients for a conformal interval"
         if np.isnan(low[0])

@@ -73,5 +73,8 @@ def _section(metrics: pl.DataFrame, predictions: Path) -> dict[str, Any]:
         section["figure"] = figures.performance(part)
     return section | {
         "models": [part.to_dicts() for part in metrics.partition_by("model")],
-        "notes": metrics["note"].drop_nulls().unique().sort().to_list(),
+        "notes": metrics.drop_nulls("note")
+        .group_by("note", maintain_order=True)
+        .agg(pl.col("metric").unique(maintain_order=True).replace(_TITLES))
+        .rows(),
     }
