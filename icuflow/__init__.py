@@ -7,21 +7,39 @@ if TYPE_CHECKING:
     from icuflow.api import run, status
     from icuflow.datasets import load_graphs, load_hourly
     from icuflow.errors import StepFailed, UserError
+    from icuflow.explaining import explain
+    from icuflow.models.classifying import Classifier, ClassifierSettings
+    from icuflow.models.contract import Model
+    from icuflow.predicting import load_model
 
-__all__ = ["StepFailed", "UserError", "load_graphs", "load_hourly", "run", "status"]
+__all__ = [
+    "Classifier",
+    "ClassifierSettings",
+    "Model",
+    "StepFailed",
+    "UserError",
+    "explain",
+    "load_graphs",
+    "load_hourly",
+    "load_model",
+    "run",
+    "status",
+]
 
 # Loaded on first use, so that `--help` is instant and `icuflow.models` needs only torch.
 _HOMES = {
-    "run": "api",
-    "status": "api",
-    "load_graphs": "datasets",
-    "load_hourly": "datasets",
-    "StepFailed": "errors",
-    "UserError": "errors",
+    "api": ("run", "status"),
+    "datasets": ("load_graphs", "load_hourly"),
+    "errors": ("StepFailed", "UserError"),
+    "explaining": ("explain",),
+    "models.classifying": ("Classifier", "ClassifierSettings"),
+    "models.contract": ("Model",),
+    "predicting": ("load_model",),
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'icuflow' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"icuflow.{_HOMES[name]}"), name)
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"icuflow.{module}"), name)
+    raise AttributeError(f"module 'icuflow' has no attribute {name!r}")

@@ -2,18 +2,17 @@
 
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from icuflow.errors import UserError
-from icuflow.models.inputs import Examples, Graphs
+from icuflow.models.tensor_file import TensorFile
 from icuflow.pipeline.settings import require_known
-from icuflow.pipeline.store.step import with_ancestors
 from icuflow.pipeline.store.workspace import Workspace
-from icuflow.workflow.plan import Plan
+from icuflow.workflow.plan import Plan, require_current
 
 if TYPE_CHECKING:
     from icuflow.models.pyg import StayGraphs
@@ -37,8 +36,8 @@ def load_hourly(
     study: str | Path, task: str | None = None, source: str | None = None, split: str | None = None
 ) -> HourlyTensors:
     """By default: the study's one mortality task, its training source, and all splits."""
-    contents, rows = _load(study, task, source, split, "hourly.pt")
-    chosen = {field.name: contents[field.name] for field in fields(HourlyTensors)}
+    data, rows = _load(study, task, source, split, "hourly")
+    chosen = {field.name: data.contents[field.name] for field in fields(HourlyTensors)}
     chosen |= {name: value[rows] for name, value in chosen.items() if torch.is_tensor(value)}
     return HourlyTensors(**chosen)
 
@@ -49,14 +48,13 @@ def load_graphs(
     """A PyG dataset of one `HeteroData` per stay. The defaults are those of `load_hourly`."""
     from icuflow.models.pyg import StayGraphs
 
-    contents, rows = _load(study, task, source, split, "graphs.pt")
-    examples = Examples.from_file(contents, Graphs).take(rows)
-    return StayGraphs(examples, contents["stay_id"][rows], contents["variables"])
+    data, rows = _load(study, task, source, split, "graphs")
+    return StayGraphs(data.at(rows), data.contents["stay_id"][rows], data.contents["variables"])
 
 
 def _load(
-    study: str | Path, task: str | None, source: str | None, split: str | None, file: str
-) -> tuple[dict[str, Any], Tensor]:
+    study: str | Path, task: str | None, source: str | None, split: str | None, kind: str
+) -> tuple[TensorFile, np.ndarray]:
     plan = Plan.load(Path(study))
     tasks = plan.study.tasks
     stays = [name for name in tasks if tasks[name].kind == "icu-mortality"]
@@ -68,11 +66,12 @@ def _load(
     require_known("source", [source], tasks[task].sources)
     if tasks[task].kind != "icu-mortality":
         raise UserError(f"{task} is a kidney task. Open its .pt files with torch.load.")
-    [step] = [step for step in plan.steps if step.output == f"tasks/{task}/{source}/{file}"]
-    workspace = Workspace(plan.study.workspace)
-    if not workspace.survey(with_ancestors([step]))[step].is_current:
-        raise UserError(f"{step.output} is out of date. Run: icuflow run {study} --until features")
-    contents = torch.load(workspace.root / step.output, weights_only=True, mmap=True)
-    splits = np.array(contents["split"])
-    require_known("split", [split] if split else [], set(splits))
-    return contents, torch.from_numpy(np.flatnonzero(splits == (split or splits)))
+    step, workspace = (
+        plan.tasks[task].prepared.tensors[source][kind],
+        Workspace(plan.study.workspace),
+    )
+    require_current(workspace, [step], f"icuflow run {study} --until features")
+    data = TensorFile(workspace.root / step.output, kind)
+    splits = set(data.contents["split"])
+    require_known("split", [split] if split else [], splits)
+    return data, data.rows(*([split] if split else splits))

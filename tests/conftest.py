@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -24,3 +25,24 @@ def synthetic(tmp_path_factory):
     write_mimic(folder / "mimic", people=160)
     write_eicu(folder / "eicu", people=50)
     return folder
+
+
+@pytest.fixture
+def page():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("Chromium is not on the PATH")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
+        page = browser.new_page(viewport={"width": 1500, "height": 1000})
+        page.set_default_timeout(60_000)
+        outside = []
+        page.route(
+            lambda url: url.startswith("http") and not url.startswith("http://127.0.0.1:"),
+            lambda route: (outside.append(route.request.url), route.abort()),
+        )
+        yield page
+        browser.close()
+        assert not outside

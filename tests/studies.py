@@ -2,17 +2,19 @@
 
 import gzip
 import json
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import polars as pl
+import pytest
 
+from icuflow.files import sha256
 from icuflow.pipeline.store.builder import Builder
-from icuflow.pipeline.store.files import sha256
 from icuflow.pipeline.store.manifest import read_manifest
-from icuflow.pipeline.store.step import with_ancestors
+from icuflow.pipeline.store.step import Build, with_ancestors
 from icuflow.pipeline.store.workspace import Workspace
 from icuflow.workflow.plan import Plan, survey
 
@@ -67,8 +69,25 @@ def build(study, until=None, only=None):
     if only:
         steps = with_ancestors(step for step in steps if step.name.endswith(only))
     survey(workspace, steps)
-    builder = Builder(workspace, plan.study.memory_gb, plan.study.threads)
+    builder = Builder(workspace, plan.study)
     return [step.name for step in steps if builder.bring_up_to_date(step, lambda *_: None)]
+
+
+def bare_build(out):
+    return Build(out, out.parent, out.parent, 1, None, lambda *_: None, out.parent, None)
+
+
+def assert_same_scores(expected, scores):
+    keys = [key for key in ("stay_id", "origin", "target", "horizon_days") if key in scores]
+    as_text = pl.col("subject_id").cast(pl.String)
+    both = expected.with_columns(as_text).join(
+        scores.with_columns(as_text), on=["subject_id", *keys]
+    )
+    assert both.height == expected.height > 0
+    for column in {"prediction", "low", "high"} & set(scores.columns):
+        assert both[f"{column}_right"].to_list() == pytest.approx(
+            both[column].to_list(), rel=1e-5, abs=1e-6
+        )
 
 
 def cli(*arguments, **options):
@@ -95,6 +114,8 @@ def outputs(study):
                 rows = pl.read_parquet(path, glob=False)
                 hashes = rows.hash_rows().sort() if "/staged/" in name else rows.hash_rows()
                 found[name] = (rows.schema, hash(tuple(hashes)))
+            elif "report" in name or "raw-files" in name:  # these name the files as first read
+                found[name] = hash(re.sub(r"\b[0-9a-f]{64}\b", "", path.read_text()))
             else:
                 found[name] = sha256(path)
     return found

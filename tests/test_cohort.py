@@ -1,7 +1,7 @@
 import pytest
 
 from icuflow.errors import UserError
-from tests.handmade import Mimic
+from tests.handmade import Eicu, Mimic
 from tests.studies import build, table
 
 
@@ -94,3 +94,75 @@ def test_a_repeated_key_is_refused_before_it_is_published(tmp_path):
         cohort(mimic)
     assert table(tmp_path / "study.toml", "sources/main/stays").equals(stays)
     assert table(tmp_path / "study.toml", "tasks/m/main/cohort").equals(before)
+
+
+def test_the_papers_cohort_keeps_every_first_stay(tmp_path):
+    mimic = Mimic(tmp_path)
+    mimic.person(1, leaves=10)
+    mimic.person(2, dies=30, leaves=31)
+    mimic.person(3, leaves=None)
+    mimic.stay(3, stay_id=9, year=2151)
+    people = cohort(mimic, cohort="coi-paper", concepts="coi-paper")
+    assert people["stay_id", "label"].rows() == [(1, 0), (2, 1), (3, 0)]
+    assert "unit_type" not in people
+    assert cohort(mimic, min_stay_hours=12)["stay_id"].to_list() == [2]
+
+
+@pytest.mark.parametrize(
+    ("outcome", "labels"),
+    [("hospital", [0, 1, 1, 1, 0, 0]), ("icu", [0, 1, 0, 0, 0, 0]), ("30-day", [0, 1, 1, 0, 1, 0])],
+)
+def test_outcomes(tmp_path, outcome, labels):
+    mimic = Mimic(tmp_path)
+    for person, dies in enumerate([None, 90, 150, 31 * 24, None, None], start=1):
+        mimic.person(person, dies=dies)
+    # Admission is on the first of March.
+    mimic.rows["patients"][4]["dod"], mimic.rows["patients"][5]["dod"] = "2150-03-31", "2150-04-01"
+    assert cohort(mimic, outcome=outcome)["label"].to_list() == labels
+
+
+def test_an_outcome_that_a_source_lacks_is_refused(tmp_path):
+    with pytest.raises(UserError, match="eICU does not record '30-day'"):
+        cohort(Eicu(tmp_path), outcome="30-day")
+
+
+def test_own_sql_chooses_among_all_stays_and_may_use_any_common_table(tmp_path):
+    mimic = crowd(tmp_path, 4)
+    mimic.stay(1, stay_id=9, year=2151)
+    for person, rate in [(1, 150), (2, 70), (4, 150)]:
+        mimic.chart(person, 60, 220045, rate)
+    label = """SELECT s.stay_id, max(value) > 120 AS label
+        FROM stays s JOIN Events USING (subject_id) GROUP BY 1;"""
+    people = cohort(mimic, cohort_sql="FROM stays WHERE stay_id NOT IN (1, 4)", label_sql=label)
+    assert people["stay_id", "label"].rows() == [(2, 0), (9, 1)]
+
+
+@pytest.mark.parametrize(
+    ("task", "message"),
+    [
+        ({"cohort_sql": "SELECT stay FROM stays"}, 'cohort_sql: Binder Error.*"stay"'),
+        ({"cohort_sql": "SELECT subject_id FROM stays"}, "cohort_sql: .*stay_id"),
+        ({"cohort_sql": "FROM stays; FROM stays"}, "must be one SELECT"),
+        ({"cohort_sql": "FROM 'RAW/icustays.csv'"}, "only the common tables"),
+        ({"label_sql": "SELECT stay_id, age AS label FROM stays"}, "true, false or NULL"),
+        ({"bin_hours": 5}, "bin_hours must divide window_hours"),
+    ],
+)
+def test_mistakes_in_own_rules_are_named(tmp_path, task, message):
+    task = {
+        k: v.replace("RAW", str(tmp_path / "raw")) if "sql" in k else v for k, v in task.items()
+    }
+    with pytest.raises(UserError, match=message):
+        cohort(crowd(tmp_path, 4), **task)
+
+
+@pytest.mark.parametrize(
+    ("width", "rows"), [(12, [(0, 70), (36, 90)]), (0.5, [(0, 60), (11.5, 80), (47.5, 90)])]
+)
+def test_bins_are_named_by_their_first_hour(tmp_path, width, rows):
+    mimic = crowd(tmp_path, 1)
+    for hours, rate in [(0, 60), (11.99, 80), (48, 90)]:
+        mimic.chart(1, hours, 220045, rate)
+    build(study := mimic.study(bin_hours=width), only="main/hourly")
+    hourly = table(study, "tasks/m/main/hourly")
+    assert hourly.height == 48 / width and hourly["hour", "heart_rate"].drop_nulls().rows() == rows

@@ -13,8 +13,8 @@ from icuflow.models.contract import Fit
 from icuflow.models.forecasters.autoformer import AutoCorrelation
 from icuflow.models.forecasters.eigen_transformer import EigenSettings, EigenTransformer, spectrum
 from icuflow.models.forecasters.informer import ProbSparse
-from icuflow.models.forecasting import mean_error
 from icuflow.models.inputs import Examples
+from icuflow.models.merit import mean_error
 from icuflow.models.windows import Windows
 from icuflow.pipeline.evaluation.forecast_metrics import forecast_metrics
 from icuflow.workflow.bundle import parse_settings
@@ -54,7 +54,7 @@ def noisy_levels():
 
 
 def fitted(name, examples, seed=1, **given):
-    kind = catalog.model_class("forecasters", name)
+    kind = catalog.Entry("forecasters", name).load()
     quick = QUICK if issubclass(kind, torch.nn.Module) else {}
     layers = {"layers": 2} if "transformer" in name else {}
     train, validation = map(examples.take, torch.arange(700).split(600))
@@ -182,11 +182,12 @@ def test_forecast_metrics_and_that_whole_patients_are_resampled():
             "label": 10.0,
             "last_value": 14.0,
             "low": 9.0,
+            "target_std": 2.0,
         }
     ).with_columns(
         prediction=pl.Series([11.0] * 300 + [7.0] * 100), high=pl.Series([12.0] * 300 + [9.5] * 100)
     )
-    found = {row["metric"]: row for row in forecast_metrics(rows, 2.0, "").to_dicts()}
+    found = {row["metric"]: row for row in forecast_metrics(rows).to_dicts()}
     mse = reference.mean_squared_error(rows["label"], rows["prediction"])
     expected = {
         "mae": 1.5,
@@ -198,7 +199,7 @@ def test_forecast_metrics_and_that_whole_patients_are_resampled():
     assert {name: found[name]["value"] for name in expected} == pytest.approx(expected)
     # Resampling the 400 rows would give about 1.4 to 1.6.
     assert found["mae"]["low"] == 1 and found["mae"]["high"] > 2
-    assert forecast_metrics(rows[:300], 2.0, "")["low"].is_null().all()
+    assert forecast_metrics(rows[:300])["low"].is_null().all()
 
 
 def test_the_papers_experiments_are_one_setting_away(tmp_path, synthetic):
@@ -210,7 +211,7 @@ def test_the_papers_experiments_are_one_setting_away(tmp_path, synthetic):
         concepts=["bun"],
         history_days=10,
         horizon_days=[90, 9000],
-        models=["last_value", "smaller"],
+        models=["last_value", "smaller", "eigen_transformer"],
         settings={"eigen_transformer": tiny, "smaller": {"model": "lstm", "epochs": 1, "width": 4}},
         experiments=["ablation", "heads"],
     )
@@ -229,6 +230,7 @@ def test_the_papers_experiments_are_one_setting_away(tmp_path, synthetic):
     assert set(summary(study, "tasks/m/models/ensemble").facts["members"].split(", ")) <= {
         "last_value",
         "smaller",
+        "eigen_transformer",
     }
 
     metrics = table(study, "tasks/m/metrics").filter(metric="mae")

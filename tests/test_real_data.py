@@ -1,12 +1,19 @@
 """The example studies on the open data, against independent figures and SQL."""
 
+import json
+import re
+import shutil
+from pathlib import Path
+
 import duckdb
 import polars as pl
 import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
-from tests.studies import ROOT, build, cli
+import icuflow
+from tests.browser import headings, opened
+from tests.studies import ROOT, assert_same_scores, build, cli
 
 
 def example(folder, real_data, name, extra=""):
@@ -27,10 +34,14 @@ def assert_hourly(work, source, concept, query):
     assert found[concept].to_list() == pytest.approx(expected["value"].to_list(), abs=1e-3)
 
 
-def test_the_open_demos(tmp_path, real_data):
-    study, work = example(tmp_path, real_data, "open-demos", "seeds = [42]\n")
-    run = cli("run", study)
-    assert run.returncode == 0, run.stderr
+def test_the_open_demos(tmp_path, real_data, page):
+    quick = "seeds = [42]\nsettings = { coi.epochs = 3, chirp.epochs = 3 }\n"
+    study, work = example(tmp_path, real_data, "open-demos", quick)
+    build(study)
+    assert "External results: eicu" in headings(page, work / "tasks/mortality/report.html")
+    for source in ("mimic", "eicu"):
+        stay = pl.read_parquet(work / f"tasks/mortality/{source}/cohort.parquet")[0, "stay_id"]
+        assert "Chain of influence in coi" in headings(page, icuflow.explain(study, stay))
 
     cohort = pl.read_parquet(work / "tasks/mortality/mimic/cohort.parquet")
     assert (cohort.height, cohort["label"].sum()) == (53, 7)
@@ -95,14 +106,69 @@ def test_the_open_demos(tmp_path, real_data):
     assert_hourly(work, "eicu", "creatinine", revisions)
 
 
-def test_challenge_2012_with_lightgbm(tmp_path, real_data):
-    study, work = example(tmp_path, real_data, "challenge-2012")
-    build(study, only="scores/lightgbm")
+def test_challenge_2012(tmp_path, real_data, page):
+    quick = 'models = ["lightgbm", "coi"]\nseeds = [42]\nsettings.coi.epochs = 4\n'
+    study, work = example(tmp_path, real_data, "challenge-2012", quick)
+    build(study)
     cohort = pl.read_parquet(work / "tasks/mortality/challenge/cohort.parquet")
     sizes = cohort.group_by("group").agg(pl.len(), pl.col("label").sum()).sort("group")
     assert sizes.rows() == [("set-a", 4000, 554), ("set-b", 4000, 568)]
     metrics = pl.read_parquet(work / "tasks/mortality/challenge/scores/lightgbm.metrics.parquet")
     assert metrics.filter(split="test", metric="auroc")["value"].item() >= 0.86
+    folder = work / "tasks/mortality"
+    deletions = json.loads((folder / "explanations/coi.json").read_text())["deletions"][2:]
+    assert all(row["highest"]["low"] > 3 * row["lowest"]["high"] for row in deletions)
+    assert headings(page, folder / "report.html") == [
+        *("Cohort", "Missingness", "Test results", "Training", "Subgroups", "Explanations"),
+        *("Leakage audit", "Methods", "Provenance"),
+    ]
+
+    (tmp_path / "new").mkdir()
+    shutil.copy(real_data / "challenge-2012/set-b.tar.gz", tmp_path / "new")  # and no outcomes
+    scores = icuflow.load_model(folder / "models/lightgbm").predict(
+        "challenge-2012", tmp_path / "new"
+    )
+    expected = pl.read_parquet(folder / "predictions.parquet").filter(split="test")
+    assert_same_scores(expected.filter(model="lightgbm"), scores.predictions)
+
+    patient = expected.filter(model="coi").row(0, named=True)
+    run = cli("explain", study, "--task", "mortality", "--model", "coi", "--id", patient["stay_id"])
+    with opened(page, Path(run.stdout.removeprefix("Page: ").strip())):
+        assert page.locator(".cards b").first.inner_text() == f"{patient['prediction']:.1%}"
+        assert page.locator(".edge").count() == 11 * 3**2
+        page.locator("[name=k]").fill("2")
+        page.select_option("[name=variable]", label="bun")
+        page.select_option("[name=step]", label="hour 5")
+        assert page.locator(".edge").count() == 11 * 2**2
+        shown = [row.split("\t") for row in page.locator(".influence tr").all_inner_texts()[1:]]
+        [model] = page.evaluate("data.influences")
+    sizes, attention = torch.tensor(model["contributions"]), torch.tensor(model["attention"])
+    onward = (
+        sizes[5, model["names"].index("bun")]
+        * attention[5, 6:, None]
+        * sizes[6:, : model["measurable"]]
+    )
+    step, variable = torch.unravel_index(onward.argmax(), onward.shape)
+    assert [row[:2] for row in shown[:2]] == [
+        ["bun", "hour 5"],
+        [model["names"][variable], f"hour {step + 6}"],
+    ]
+    assert float(shown[1][3]) == pytest.approx(onward.max().item(), rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "stays", "models"), [("coi-paper", 100, 22), ("ct-heg-paper", 53, 11)]
+)
+def test_the_papers_studies_are_valid_and_their_own_model_runs_on_the_demo(
+    tmp_path, real_data, name, stays, models
+):
+    study, work = example(tmp_path, real_data, name)
+    text = study.read_text().replace("mimiciv/3.1", "mimic-iv-demo").replace("seeds = [", "# [")
+    text = re.sub(r"(\w+)\.preset.*", r"\g<0>\n\1.epochs = 1", text)
+    study.write_text(text.replace("folds =", "seeds = [42]\nfolds ="))
+    assert sum("/models/" in step for step in icuflow.status(study)) == models + 1
+    build(study, only=("scores/coi", "scores/chirp"))
+    assert pl.read_parquet(work / "tasks/mortality/mimic/cohort.parquet").height == stays
 
 
 def test_kidney_forecasts_on_the_demos(tmp_path, real_data):
@@ -128,10 +194,33 @@ def test_kidney_forecasts_on_the_demos(tmp_path, real_data):
     assert (forecasts["measured_on"] > forecasts["origin"]).all()
 
 
-def test_the_renal_cohort_by_its_study_file_alone(tmp_path, real_data):
-    study, work = example(tmp_path, real_data, "renal-transplant", "seeds = [1]\n")
-    study.write_text(study.read_text().replace("targets =", "seeds = [1]\ntargets ="))
-    build(study, only=("egfr/leuven/scores/lightgbm", "failure/leuven/scores/logistic"))
+def test_the_renal_cohort_by_its_study_file_alone(tmp_path, real_data, page):
+    study, work = example(
+        tmp_path, real_data, "renal-transplant", 'seeds = [1]\nmodels = ["logistic"]\n'
+    )
+    quick = """seeds = [1]
+        settings.eigen_transformer = { epochs = 1, layers = 1, examples_per_epoch = 2000 }
+        settings.lightgbm.num_iterations = 100
+        targets ="""
+    study.write_text(study.read_text().replace("targets =", quick))
+    build(study)
+    for task, model in (("failure", "logistic"), ("egfr", "ensemble")):
+        assert "Subgroups" in headings(page, work / f"tasks/{task}/report.html")
+        expected = pl.read_parquet(work / f"tasks/{task}/predictions.parquet").filter(model=model)
+        scores = icuflow.load_model(work / f"tasks/{task}/models/{model}").predict(
+            "table", real_data / "renal-transplant"
+        )
+        assert_same_scores(expected, scores.predictions)
+        assert scores.predictions["subject_id"].n_unique() + scores.unscored.height == 407
+    who, day = expected[500, "subject_id"], expected[500, "origin"]
+    assert "Timeline" in headings(page, icuflow.explain(study, who, "failure"))
+    with opened(page, icuflow.explain(study, who, "egfr", "eigen_transformer", origin=str(day))):
+        assert page.locator("h2").all_inner_texts()[:2] == [
+            f"Forecast from {day}",
+            "Attention in eigen_transformer",
+        ]
+        assert page.locator(".forecast").count() == 3
+
     metrics = pl.read_parquet(work / "tasks/egfr/leuven/scores/lightgbm.metrics.parquet")
     assert metrics.filter(split="test", metric="skill")["value"].min() > 0.08
     forecasts = pl.read_parquet(work / "tasks/egfr/leuven/scores/lightgbm.predictions.parquet")

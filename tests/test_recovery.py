@@ -13,7 +13,8 @@ from pathlib import Path
 import pytest
 
 import icuflow
-from icuflow.pipeline.store.files import sha256
+from icuflow.files import sha256
+from icuflow.workflow.plan import Plan
 from tests.studies import build, edit_raw, outputs, small_study, summary
 
 TASK = {"models": ["coi"], "seeds": [1, 2], "concepts": ["creatinine", "lactate"]}
@@ -27,7 +28,8 @@ processes.set_forkserver_preload(
         "icuflow.workflow.fitting",
         "icuflow.cli.terminal",
         "miceforest",
-        "matplotlib.figure",
+        "icuflow.pipeline.report.page",
+        "icuflow.pipeline.evaluation.analysis",
         "polars",
         "torch._dynamo",
         __name__,
@@ -66,27 +68,32 @@ def wait_for(folder, pattern):
 
 @pytest.fixture(scope="module")
 def undisturbed(tmp_path_factory, synthetic):
-    """The outputs of an undisturbed run, and its seconds."""
     study = small_study(tmp_path_factory.mktemp("undisturbed"), synthetic, **TASK)
-    process = start(study)
-    started = time.monotonic()
-    assert finish(process) == 0
-    return outputs(study), time.monotonic() - started
+    build(study)
+    return outputs(study)
 
 
-@pytest.mark.parametrize("kill", range(KILLS))
-def test_a_kill_at_any_point_ends_in_the_same_outputs(tmp_path, synthetic, undisturbed, kill):
-    expected, seconds = undisturbed
-    study = small_study(tmp_path, synthetic, **TASK)
-    process = start(study)
-    # A random point in each twentieth of the run, so that no part of it is missed.
-    time.sleep((kill + random.Random(kill).random()) / KILLS * seconds * 0.95)
-    process.kill()
-    process.join()
-    finished = [name for name, status in icuflow.status(study).items() if status.is_current]
+def test_kills_all_through_a_run_end_in_the_same_outputs(tmp_path, synthetic, undisturbed):
+    study, chance, finished = small_study(tmp_path, synthetic, **TASK), random.Random(0), {}
+    steps = Plan.load(study).steps
+    for kill in range(KILLS):
+        # A random moment after each twentieth of the steps, so that no part of the run is missed.
+        process = start(study)
+        awaited = (kill + 1) * (len(steps) - 1) // KILLS
+        while process.is_alive() and len(manifests(tmp_path)) < max(awaited, len(finished) + 1):
+            time.sleep(0.01)
+        time.sleep(0.1 * chance.random())
+        process.kill()
+        process.join()
+        assert manifests(tmp_path).items() >= finished.items()  # nothing finished is done again
+        finished = manifests(tmp_path)
     assert finish(start(study)) == 0, (tmp_path / "log").read_text()
-    assert outputs(study) == expected
+    assert outputs(study) == undisturbed
     assert f", {len(finished)} up to date" in (tmp_path / "log").read_text()
+
+
+def manifests(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.glob("work/[st]*/**/*manifest.json")}
 
 
 @pytest.mark.parametrize(("stop", "exit_code"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
@@ -97,7 +104,7 @@ def test_a_stop_in_training_keeps_finished_seeds(tmp_path, synthetic, stop, exit
     study = small_study(tmp_path, synthetic, **TASK, settings=slow)
     build(study, until="features")
     process = start(study)
-    wait_for(tmp_path, "work/.icuflow/resume/tasks/m/models/coi/*/seed-2.checkpoint")
+    wait_for(tmp_path, "work/.icuflow/resume/tasks/m/models/coi/*/*-seed-2.checkpoint")
     os.kill(process.pid, stop)
     assert finish(process) == exit_code
     assert "Traceback" not in (tmp_path / "log").read_text()
@@ -130,7 +137,7 @@ def test_two_runs_at_once_share_the_work(tmp_path, synthetic, undisturbed):
     assert [finish(process) for process in [start(study, "a"), start(study, "b")]] == [0, 0]
     counts = [int((tmp_path / log).read_text().splitlines()[-1].split()[0]) for log in "ab"]
     assert sorted(counts) == [0, len(icuflow.status(study))]
-    assert outputs(study) == undisturbed[0]
+    assert outputs(study) == undisturbed
     assert raw == {path: sha256(path) for path in (tmp_path / "mimic").rglob("*.*")}
 
 

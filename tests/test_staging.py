@@ -8,7 +8,7 @@ import pytest
 from icuflow.errors import UserError
 from icuflow.pipeline.sources.locate import csv_table
 from icuflow.pipeline.sources.staging import stage_table
-from icuflow.pipeline.store.step import Build
+from tests.studies import bare_build
 
 COLUMNS = {"code": "text", "id": "integer", "time": "time", "value": "number"}
 CLEAN = "id,time,value,code,note\n7,2150-01-31 14:05:00,1.5,0389,x\n8,,,,y\n"
@@ -19,7 +19,7 @@ ROWS = [("0389", 7, datetime(2150, 1, 31, 14, 5), 1.5), (None, 8, None, None)]
 def stage(tmp_path):
     def staged(content, name="t [1]*.csv", **settings):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        build = Build(tmp_path / "out.parquet", tmp_path, tmp_path, 1, None, lambda *_: None)
+        build = bare_build(tmp_path / "out.parquet")
         staged.summary = stage_table(build, [tmp_path / name], COLUMNS, **settings)
         return pl.read_parquet(build.out).rows()
 

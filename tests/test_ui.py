@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -11,7 +10,6 @@ import urllib.request
 from contextlib import contextmanager
 
 import polars as pl
-import pytest
 
 import icuflow
 from tests.studies import build, cli, edit_raw, small_study, table
@@ -66,27 +64,6 @@ def raise_labs(rows):
     return rows.with_columns(pl.col("valuenum").cast(float) * 1.1)
 
 
-@pytest.fixture
-def page():
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("Chromium is not on the PATH")
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
-        page = browser.new_page(viewport={"width": 1500, "height": 1000})
-        page.set_default_timeout(60_000)
-        outside = []
-        page.route(
-            lambda url: url.startswith("http") and not url.startswith("http://127.0.0.1:"),
-            lambda route: (outside.append(route.request.url), route.abort()),
-        )
-        yield page
-        browser.close()
-        assert not outside
-
-
 def test_materialise_in_the_browser_and_see_the_metadata(tmp_path, synthetic, page):
     study = small_study(tmp_path, synthetic, {"automation": {"settle_seconds": 1}}, **TASK)
     with serving(study) as url:
@@ -114,8 +91,11 @@ def test_materialise_in_the_browser_and_see_the_metadata(tmp_path, synthetic, pa
         page.get_by_text("Plots", exact=True).click()
         page.locator("canvas").first.wait_for()
         page.get_by_text("test auroc").first.wait_for()
-        page.goto((tmp_path / "work/tasks/m/report.html").as_uri())
-        page.get_by_text("Test: main").wait_for()
+        page.goto(f"{url}/assets/tasks/m/report")
+        address = page.get_by_role("link", name="Open the report").first.get_attribute("href")
+        page.goto(address)
+        page.get_by_role("heading", name="Test results").wait_for()
+        assert page.goto(f"{address}/main/cohort.parquet").status == 404
 
         # The badges follow edits to the study and to its files, as `icuflow status` does.
         small_study(tmp_path, synthetic, {"automation": {"settle_seconds": 1}}, **TASK, min_age=40)

@@ -8,7 +8,7 @@ import dagster as dg
 from icuflow.assets.home import JOB
 from icuflow.assets.raw import report_new_versions
 from icuflow.errors import UserError
-from icuflow.pipeline.store.files import stamp
+from icuflow.files import stamp
 from icuflow.pipeline.store.step import raw_tables
 from icuflow.pipeline.store.workspace import Workspace
 from icuflow.workflow.plan import Plan

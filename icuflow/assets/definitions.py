@@ -14,9 +14,9 @@ from icuflow.assets.listener import Listener
 from icuflow.assets.metadata import description_of, output_metadata
 from icuflow.assets.raw import key_of, source_asset
 from icuflow.assets.session import Session, session_resource
+from icuflow.files import digest_of
 from icuflow.pipeline.store.builder import BrokenRule
 from icuflow.pipeline.store.code import code_digests
-from icuflow.pipeline.store.files import digest_of
 from icuflow.pipeline.store.step import Check, Step, raw_tables
 from icuflow.pipeline.store.workspace import Workspace
 from icuflow.workflow.plan import Plan
@@ -30,10 +30,13 @@ def _check_result(check: Check) -> dg.AssetCheckResult:
 
 
 def _asset(step: Step) -> dg.AssetsDefinition:
+    description, address = description_of(step), os.environ.get("ICUFLOW_REPORTS")
+    if address and step.output.endswith("/report.html"):
+        description = f"[Open the report]({address}/{step.name.split('/')[1]}). {description}"
     spec = dg.AssetSpec(
         key_of(step),
         deps=[key_of(parent) for parent in step.parents],
-        description=description_of(step),
+        description=description,
         group_name=step.layer,
         # With the settings in it, the UI marks an asset as out of date exactly when the store does.
         code_version=digest_of([code_digests(step), step.settings])[:16],

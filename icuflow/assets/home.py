@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from icuflow.errors import UserError
-from icuflow.pipeline.store.files import digest_of, replacing
+from icuflow.files import digest_of, replacing
 from icuflow.pipeline.store.step import Step
 from icuflow.pipeline.store.workspace import Workspace
 

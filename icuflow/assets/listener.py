@@ -12,8 +12,7 @@ class Listener:
 
     def started(self, step: Step) -> None: ...
 
-    def progress(self, step: Step, what: str, done: int, total: int) -> None:
-        """A total of 0 means that it is not known."""
+    def progress(self, step: Step, text: str, share: float) -> None: ...
 
     def finished(self, step: Step, manifest: Manifest, was_built: bool) -> None: ...
 

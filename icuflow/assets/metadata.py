@@ -45,7 +45,11 @@ def _table(rows: Rows) -> dg.MetadataValue:
 
 
 def _plot(step: Step, rows: Rows) -> dg.MetadataValue:
-    from icuflow.pipeline.evaluation.figures import learning_curves
+    from matplotlib import rc_context
 
-    image = learning_curves({step.name.rpartition("/")[2]: rows})
-    return dg.MetadataValue.md(f"![learning curves]({image})")
+    from icuflow.pipeline.report.blocks import STYLE, Figure
+    from icuflow.pipeline.report.figures import learning_curves
+
+    with rc_context(STYLE):
+        figure = Figure("", "", learning_curves({step.name.rpartition("/")[2]: rows}))
+    return dg.MetadataValue.md(f"![learning curves]({figure.address})")

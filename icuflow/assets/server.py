@@ -18,9 +18,10 @@ from icuflow.assets.definitions import definitions_of
 from icuflow.assets.execution import open_instance
 from icuflow.assets.home import Home
 from icuflow.assets.listener import Listener
+from icuflow.assets.reports import serving_reports
 from icuflow.errors import StepFailed, UserError
+from icuflow.files import stamp
 from icuflow.pipeline.store.code import PACKAGE
-from icuflow.pipeline.store.files import stamp
 from icuflow.pipeline.store.workspace import Workspace
 from icuflow.workflow.plan import Plan
 
@@ -48,6 +49,9 @@ def serve(
     with ExitStack() as stack:
         stack.enter_context(home.serving())
         port = _claim_port([port] if port else list(_USUAL_PORTS), stack)
+        environment["ICUFLOW_REPORTS"] = stack.enter_context(
+            serving_reports(plan.study.workspace, _HOST)
+        )
         log = stack.enter_context(log_file.open("w"))
         # A socket in a private folder: other accounts could run code through a port.
         address = str(Path(stack.enter_context(tempfile.TemporaryDirectory())) / "code")

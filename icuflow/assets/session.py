@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import dagster as dg
 
+from icuflow.assets.estimate import Estimate
 from icuflow.assets.home import Home
 from icuflow.assets.listener import Listener
 from icuflow.assets.raw import key_of, report_new_versions
@@ -27,19 +28,20 @@ class Session:
     listener: Listener
 
     def bring_up_to_date(self, step: Step, log: dg.DagsterLogManager) -> bool:
-        logged_at = time.monotonic()
+        logged_at, estimate = time.monotonic(), Estimate()
 
-        def progress(what: str, done: int, total: int) -> None:
+        def progress(what: str, share: float) -> None:
             nonlocal logged_at
-            self.listener.progress(step, what, done, total)
+            text = estimate.describe(what, share, time.monotonic())
+            self.listener.progress(step, text, share)
             if time.monotonic() - logged_at > _SECONDS_BETWEEN_LOG_LINES:
                 logged_at = time.monotonic()
-                log.info(f"{what}: {done:,} of {total:,}" if total else f"{what}: {done:,}")
+                log.info(text)
 
         self.listener.started(step)
         try:
             was_built = self.builder.bring_up_to_date(step, progress)
-        except UserError as error:
+        except (UserError, StepFailed) as error:
             failure: Exception = error
         except Exception as error:
             failure = self._without_data(step, error)
@@ -79,9 +81,7 @@ def session_resource(plan: Plan, listener: Listener) -> dg.ResourceDefinition:
             home.active_run.write_text(run.run_id)
             chosen = [s for s in plan.steps if key_of(s) in (run.asset_selection or [key_of(s)])]
             report_new_versions(instance, workspace, raw_tables(with_ancestors(chosen)))
-            yield Session(
-                Builder(workspace, plan.study.memory_gb, plan.study.threads), home, listener
-            )
+            yield Session(Builder(workspace, plan.study), home, listener)
             home.active_run.unlink()
 
     return session

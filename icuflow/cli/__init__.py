@@ -81,6 +81,42 @@ def status(study: Path, task: str | None) -> None:
 
 
 @main.command()
+@click.argument("bundle", type=click.Path(path_type=Path))
+@click.option("--kind", required=True, help="mimic-iv, eicu, challenge-2012, table or meds.")
+@click.option("--path", required=True, type=_FOLDER, help="The folder of raw files.")
+@click.option("--time-unit", help="For a table with numeric times, such as days.")
+@click.option(
+    "--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="FILE.parquet"
+)
+def predict(bundle: Path, kind: str, path: Path, time_unit: str | None, out: Path) -> None:
+    """Score new patients with BUNDLE, a folder from a workspace's tasks/TASK/models/."""
+    if out.suffix.lower() != ".parquet":
+        raise UserError("--out must end in .parquet.")
+    from icuflow.cli.scoring import predict_in_terminal
+
+    predict_in_terminal(bundle, kind, path, time_unit, out)
+
+
+@main.command()
+@_STUDY
+@click.option("--id", required=True, help="A stay's id, or a person's.")
+@click.option("--task", help="Needed if the study has several.")
+@click.option("--model", help="Default: the ensemble.")
+@click.option("--source", help="Needed if several sources have the id.")
+@click.option(
+    "--threshold",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    help="The risk that a counterfactual must get under. Default: the one with the best F1.",
+)
+@click.option("--origin", help="For a forecast: the day it is made. Default: the last.")
+def explain(study: Path, **choices: Any) -> None:
+    """Write an interactive page about one patient of STUDY."""
+    from icuflow import explaining
+
+    click.echo(f"Page: {explaining.explain(study, **choices)}")
+
+
+@main.command()
 @_STUDY
 @click.option("--port", type=click.IntRange(1, 65535), help="Default: the first free from 3000.")
 @click.option("--read-only", is_flag=True, help="Let nobody start runs from the browser.")

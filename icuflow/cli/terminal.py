@@ -19,7 +19,7 @@ from icuflow.pipeline.store.workspace import Workspace
 from icuflow.workflow.plan import Plan
 
 
-def _console() -> Console:
+def plain_console() -> Console:
     width = None if sys.stdout.isatty() else 120  # a log is not cut to 80 columns
     return Console(markup=False, highlight=False, emoji=False, soft_wrap=True, width=width)
 
@@ -37,9 +37,8 @@ class _Display(api.Recorder):
         self.bars.remove_task(self.bar)
         self.bar = self.bars.add_task(step.name, total=None)
 
-    def progress(self, step: Step, what: str, done: int, total: int) -> None:
-        text = f"{step.name}: {what}" if total else f"{step.name}: {done:,} {what}"
-        self.bars.update(self.bar, description=text, completed=done, total=total or None)
+    def progress(self, step: Step, text: str, share: float) -> None:
+        self.bars.update(self.bar, description=f"{step.name}: {text}", completed=share, total=1)
 
     def finished(self, step: Step, manifest: Manifest, was_built: bool) -> None:
         super().finished(step, manifest, was_built)
@@ -55,7 +54,7 @@ class _Display(api.Recorder):
 
 
 def run_in_terminal(study: Path, task: str | None, until: str | None) -> None:
-    plan, console = Plan.load(study), _console()
+    plan, console = Plan.load(study), plain_console()
     steps = plan.select(task, until)
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
     bars = Progress(*columns, console=console, transient=True)
@@ -133,7 +132,7 @@ def _place(row: dict[str, Any]) -> str:
 
 
 def show_status(study: Path, task: str | None) -> None:
-    console, statuses = _console(), api.status(study, task)
+    console, statuses = plain_console(), api.status(study, task)
     for name, status in statuses.items():
         if not status.is_current:
             style = "dim" if status.state == "may run" else ""

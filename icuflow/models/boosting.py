@@ -1,7 +1,7 @@
 """What the LightGBM classifier and forecaster share."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import lightgbm
@@ -44,10 +44,11 @@ class Boosted(Model):
         self.boosters: dict[str, lightgbm.Booster] = {}
 
     def boost(
-        self, output: str, objective: str, train: Table, validation: Table, fit: Fit
+        self, output: str, objective: dict[str, Any], train: Table, validation: Table, fit: Fit
     ) -> Curve:
-        parameters = asdict(self.settings) | {
-            "objective": objective,
+        own = {field.name: getattr(self.settings, field.name) for field in fields(BoostingSettings)}
+        parameters = own | {
+            **objective,
             "bagging_freq": 1,
             "max_bin": 63,
             # In a very small cohort the usual leaf would allow no split at all.
@@ -63,10 +64,7 @@ class Boosted(Model):
             parameters,
             fitting,
             valid_sets=[stopping],
-            callbacks=[
-                lightgbm.record_evaluation(history),
-                lambda env: fit.progress(env.iteration + 1, env.end_iteration),
-            ],
+            callbacks=[lightgbm.record_evaluation(history)],
         )
         [losses] = history["valid_0"].values()
         rounds = list(enumerate(losses, start=1))[::20]

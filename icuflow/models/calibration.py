@@ -1,12 +1,15 @@
-"""Turns logits into risks, with a temperature and an intercept fitted on validation patients.
+"""Turns logits into risks, with a temperature and an intercept fitted on held-out patients.
 
 A temperature alone could not undo the shift that balanced sampling gives every logit.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import precision_recall_curve
 
 # With fewer of either outcome a fitted slope is mostly noise, and may even reverse the ranking.
 _FEWEST_FOR_SLOPE = 10
@@ -17,24 +20,39 @@ class Calibration:
     slope: float = 1.0
     intercept: float = 0.0
     fitted: str = "nothing: validation has one outcome only"
+    temperature: float = 1.0
+    """Fitted with no intercept, and only reported."""
+    threshold: float = 0.5
+    """The risk from which a patient is called positive: the one with the best F1."""
 
     @classmethod
     def fit(cls, logits: np.ndarray, label: np.ndarray) -> "Calibration":
-        rarer = min(label.sum(), len(label) - label.sum())
-        if rarer == 0:
+        if len(np.unique(label)) < 2:
             return cls()
-        if rarer >= _FEWEST_FOR_SLOPE:
+        line = cls._fit_line(logits, label)
+        alone = LogisticRegression(C=100, tol=1e-8, fit_intercept=False).fit(logits[:, None], label)
+        precision, recall, risks = precision_recall_curve(label, line.risk(logits))
+        best = (precision * recall / np.maximum(precision + recall, 1e-12))[:-1].argmax()
+        return replace(
+            line,
+            temperature=float(1 / alone.coef_[0, 0]) if alone.coef_[0, 0] > 0 else 1.0,
+            # Midway to the next risk, so that the threshold is no patient's own.
+            threshold=float((risks[best] + risks[max(best - 1, 0)]) / 2),
+        )
+
+    @classmethod
+    def _fit_line(cls, logits: np.ndarray, label: np.ndarray) -> "Calibration":
+        if min(label.sum(), len(label) - label.sum()) >= _FEWEST_FOR_SLOPE:
             # The slight penalty only matters when the outcomes are separated perfectly.
             line = LogisticRegression(C=100, tol=1e-8).fit(logits[:, None], label)
             if line.coef_[0, 0] > 0:
                 return cls(float(line.coef_[0, 0]), float(line.intercept_[0]), "slope, intercept")
         # The most likely intercept is the one at which the mean risk equals the death rate.
-        shifts = np.linspace(-20, 20, 4001)
-        mean_risks = [cls(intercept=shift).risk(logits).mean() for shift in shifts]
-        return cls(1.0, float(np.interp(label.mean(), mean_risks, shifts)), "intercept")
+        shift = brentq(lambda shift: expit(logits + shift).mean() - label.mean(), -1e4, 1e4)
+        return cls(1.0, float(shift), "intercept")
 
     def log_odds(self, logits: np.ndarray) -> np.ndarray:
         return self.slope * logits + self.intercept
 
     def risk(self, logits: np.ndarray) -> np.ndarray:
-        return np.exp(-np.logaddexp(0, -self.log_odds(logits)))
+        return expit(self.log_odds(logits))

@@ -20,17 +20,27 @@ class Fit:
     seed: int
     checkpoint: Path | None = None
     """Where an interrupted fit leaves what it needs to go on."""
-    progress: Callable[[int, int], None] = lambda done, total: None
+    progress: Callable[[float], object] = lambda share: None
+    """Takes the share of the fit that is likely to be done."""
+    is_hopeless: Callable[[Curve], bool] = lambda curve: False
+    """Lets a search end a fit early."""
+
+
+@dataclass(frozen=True)
+class NoSettings:
+    pass
 
 
 class Model(ABC):
     representation: ClassVar[str]
     """"summary", "hourly", "graphs" or "daily", as a literal: the catalog reads it unimported."""
-    Settings: ClassVar[type[Any]]
+    Settings: ClassVar[type[Any]] = NoSettings
     """A frozen dataclass with a default for every field."""
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    grid: ClassVar[Mapping[str, list[Any]]] = {}
+    """The values that its paper searched."""
     is_random: ClassVar[bool] = True
-    """If not, one fit stands for all seeds."""
+    """If not, one fit stands for all the seeds of a fold."""
 
     @abstractmethod
     def __init__(self, settings: Any, example: Any) -> None:
@@ -66,3 +76,8 @@ def require_within(settings: Any, low: float, high: float, *names: str) -> None:
     for name in names:
         if not low <= getattr(settings, name) <= high:
             raise ValueError(f"{name} must be from {low:g} to {high:g}")
+
+
+def require_multiple(settings: Any, name: str, of: str) -> None:
+    if getattr(settings, name) % getattr(settings, of):
+        raise ValueError(f"{name} must be a multiple of {of}")

@@ -6,8 +6,9 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from icuflow.models.contract import Curve, Fit, require_within
+from icuflow.models.contract import Curve, Fit, require_multiple, require_within
 from icuflow.models.inputs import Examples
+from icuflow.models.merit import mean_error, scores_of
 from icuflow.models.network import Network
 from icuflow.models.trainer import TrainingSettings
 from icuflow.models.windows import Windows
@@ -34,8 +35,6 @@ class ForecastSettings(TrainingSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_within(self, 2, 4096, "steps", "width")
-        if self.balanced_sampling:
-            raise ValueError("balanced_sampling is for classifiers")
 
 
 @dataclass(frozen=True)
@@ -46,15 +45,7 @@ class AttentionSettings(ForecastSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_within(self, 1, 256, "heads", "layers")
-        if self.width % self.heads:
-            raise ValueError("width must be a multiple of heads")
-
-
-def mean_error(forecast: Tensor, label: Tensor, objective: str = "mae") -> Tensor:
-    """Over the targets that were measured."""
-    is_measured = label.isfinite()
-    errors = (forecast - label.nan_to_num()) * is_measured
-    return (errors.abs() if objective == "mae" else errors.square()).sum() / is_measured.sum()
+        require_multiple(self, "width", "heads")
 
 
 class Forecaster(Network):
@@ -92,9 +83,7 @@ class Forecaster(Network):
         return mean_error(self(batch.inputs), batch.label, self.settings.objective)
 
     def validation_scores(self, validation: Examples) -> dict[str, float]:
-        forecast = self.predict(validation.inputs)
-        loss = mean_error(forecast, validation.label.cpu(), self.settings.objective)
-        return {"validation_loss": loss.item()}
+        return scores_of(self.predict(validation.inputs), validation.label, self.settings.objective)
 
     def fit(self, train: Examples, validation: Examples, fit: Fit) -> Curve:
         return super().fit(train, validation.at_most(MOST_VALIDATION_WINDOWS), fit)
@@ -105,7 +94,9 @@ class Forecaster(Network):
         for module in self.modules():
             if isinstance(module, nn.Dropout):
                 module.train()
-        return self.in_batches(windows)
+        forecast = self.in_batches(windows)
+        self.eval()
+        return forecast
 
 
 def with_static(steps: Tensor, static: Tensor) -> Tensor:

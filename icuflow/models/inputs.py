@@ -1,6 +1,7 @@
 """The representations as models see them. Targets travel apart, so no model can take one in."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import torch
@@ -17,7 +18,11 @@ class Inputs:
         return len(self.static)
 
     def take(self, stays: Tensor) -> Self:
-        return replace(self, **{name: value[stays] for name, value in vars(self).items()})
+        return replace(self, **{k: value.index_select(0, stays) for k, value in vars(self).items()})
+
+    def without(self, variables: Tensor) -> Self:
+        """As if each stay had never had one variable measured."""
+        raise NotImplementedError
 
     def first(self) -> Self:
         return self.take(torch.tensor([0]))
@@ -32,6 +37,17 @@ class Inputs:
 @dataclass(frozen=True)
 class Summaries(Inputs):
     features: Tensor
+    """Each variable's statistics, side by side."""
+    of_nothing: Tensor
+    """The statistics of a variable that was never measured."""
+
+    def take(self, stays: Tensor) -> Self:
+        return replace(self, static=self.static[stays], features=self.features[stays])
+
+    def without(self, variables: Tensor) -> Self:
+        features = self.features.unflatten(1, (-1, len(self.of_nothing))).clone()
+        features[torch.arange(len(self)), variables] = self.of_nothing
+        return replace(self, features=features.flatten(1))
 
     def flat(self) -> Tensor:
         return torch.cat([self.features, self.static], dim=1)
@@ -45,11 +61,21 @@ class Hourly(Inputs):
     mask: Tensor
     since_seen: Tensor
 
+    @classmethod
+    def of(cls, static: Tensor, values: Tensor, mask: Tensor) -> "Hourly":
+        steps = torch.arange(mask.shape[1], dtype=torch.int16)[:, None]
+        return cls(static, values, mask, steps - torch.where(mask, steps, -1).cummax(dim=1).values)
+
+    def without(self, variables: Tensor) -> "Hourly":
+        is_kept = torch.arange(self.mask.shape[2]) != variables[:, None, None]
+        return Hourly.of(self.static, self.values * is_kept, self.mask & is_kept)
+
     def flat(self) -> Tensor:
         """[stay, hour, 3 x variables + static], with the hours since last seen on 0 to 1."""
         hours = self.values.shape[1]
         static = self.static[:, None].expand(-1, hours, -1)
-        return torch.cat([self.values, self.mask, self.since_seen / hours, static], dim=2)
+        waits = self.since_seen.float().div_(hours)
+        return torch.cat([self.values, self.mask.float(), waits, static], dim=2)
 
 
 @dataclass(frozen=True)
@@ -64,6 +90,31 @@ class Graphs(Inputs):
     edge_offsets: Tensor
     edge_features: Tensor
 
+    @property
+    def stay_of_node(self) -> Tensor:
+        return torch.repeat_interleave(self.node_offsets.diff())
+
+    @property
+    def node_of_edge(self) -> Tensor:
+        return torch.repeat_interleave(self.edge_offsets.diff())
+
+    def with_edges(self, is_kept: Tensor) -> Self:
+        """A node goes with its last edge. The features of the others stay as they were."""
+        edge_counts = self.node_of_edge[is_kept].bincount(minlength=len(self.node_variable))
+        remains = edge_counts > 0
+        return replace(
+            self,
+            node_offsets=offsets_of(self.stay_of_node[remains].bincount(minlength=len(self))),
+            node_variable=self.node_variable[remains],
+            node_features=self.node_features[remains],
+            edge_offsets=offsets_of(edge_counts[remains]),
+            edge_features=self.edge_features[is_kept],
+        )
+
+    def without(self, variables: Tensor) -> Self:
+        is_kept = self.node_variable != variables[self.stay_of_node]
+        return self.with_edges(is_kept[self.node_of_edge])
+
     def take(self, stays: Tensor) -> Self:
         nodes, node_offsets = _members(self.node_offsets, stays)
         edges, edge_offsets = _members(self.edge_offsets, nodes)
@@ -74,7 +125,7 @@ class Graphs(Inputs):
             node_variable=self.node_variable[nodes],
             node_features=self.node_features[nodes],
             edge_offsets=edge_offsets,
-            edge_features=self.edge_features[edges],
+            edge_features=self.edge_features.index_select(0, edges),
         )
 
 
@@ -86,54 +137,68 @@ class Star:
     features: Tensor
     stay_of_node: Tensor
     node_of_edge: Tensor
+    edge_offsets: Tensor
     edge_features: Tensor
 
     @classmethod
-    def both(cls, graphs: Graphs) -> list["Star"]:
-        """Vitals, then labs."""
-        is_lab = graphs.is_lab[graphs.node_variable]
-        stay_of_node = torch.repeat_interleave(graphs.node_offsets.diff())
-        edge_counts = graphs.edge_offsets.diff()
-        return [
-            cls(
-                graphs.node_variable[chosen],
-                graphs.node_features[chosen],
-                stay_of_node[chosen],
-                torch.repeat_interleave(edge_counts[chosen]),
-                graphs.edge_features[chosen.repeat_interleave(edge_counts)],
-            )
-            for chosen in (~is_lab, is_lab)
-        ]
+    def of(cls, graphs: Graphs, is_chosen: Tensor) -> "Star":
+        """`is_chosen` is by node."""
+        nodes = is_chosen.nonzero()[:, 0]
+        edges, offsets = _members(graphs.edge_offsets, nodes)
+        return cls(
+            graphs.node_variable[nodes],
+            graphs.node_features[nodes],
+            graphs.stay_of_node[nodes],
+            torch.repeat_interleave(offsets.diff()),
+            offsets,
+            graphs.edge_features.index_select(0, edges),
+        )
+
+
+def offsets_of(counts: Tensor) -> Tensor:
+    return torch.cat([counts.new_zeros(1), counts.cumsum(0)])
 
 
 def _members(offsets: Tensor, owners: Tensor) -> tuple[Tensor, Tensor]:
     """The indices of all that the owners own, and the offsets of each owner among those."""
     starts = offsets[owners]
     counts = offsets[owners + 1] - starts
-    packed = torch.cat([counts.new_zeros(1), counts.cumsum(0)])
+    packed = offsets_of(counts)
     shifts = torch.repeat_interleave(starts - packed[:-1], counts)
     return shifts + torch.arange(len(shifts), device=shifts.device), packed
 
 
-@dataclass(frozen=True)
 class Examples:
-    inputs: Any
-    label: Tensor
-    """0 or 1. In a forecast [origin, target, horizon], NaN where none was measured."""
-    length_of_stay_days: Tensor
-    """NaN where unknown."""
+    """Inputs with their targets. A subset copies its inputs only when they are asked for."""
 
-    @classmethod
-    def from_file(cls, contents: dict[str, Any], kind: type[Inputs]) -> "Examples":
-        inputs = kind(**{field.name: contents[field.name] for field in fields(kind)})
-        unknown = torch.full((len(inputs),), torch.nan)
-        return cls(inputs, contents["label"], contents.get("length_of_stay_days", unknown))
+    def __init__(
+        self, inputs: Any, label: Tensor, length_of_stay_days: Tensor, rows: Tensor | None = None
+    ) -> None:
+        self._all_inputs, self._rows = inputs, rows
+        self.label = label
+        """0 or 1. In a forecast [origin, target, horizon], NaN where none was measured."""
+        self.length_of_stay_days = length_of_stay_days
+        """NaN where unknown."""
+
+    @cached_property
+    def inputs(self) -> Any:
+        return self._all_inputs if self._rows is None else self._all_inputs.take(self._rows)
+
+    @property
+    def most_bytes(self) -> int:
+        return sum(x.nbytes for x in vars(self._all_inputs).values() if torch.is_tensor(x))
 
     def __len__(self) -> int:
         return len(self.label)
 
+    def first(self) -> Any:
+        """Inputs that show the sizes."""
+        return self._all_inputs.first()
+
     def take(self, rows: Tensor) -> "Examples":
-        return Examples(self.inputs.take(rows), self.label[rows], self.length_of_stay_days[rows])
+        among_all = rows if self._rows is None else self._rows[rows]
+        targets = (self.label[rows], self.length_of_stay_days[rows])
+        return Examples(self._all_inputs, *targets, among_all)
 
     def at_most(self, count: int, seed: int = 0) -> "Examples":
         """A random sample, if there are more than `count`."""

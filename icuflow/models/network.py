@@ -1,19 +1,17 @@
-"""The base of the neural networks: a subclass gives its layers and `forward`.
+"""The base of all neural networks. `classifying.py` and `forecasting.py` add their losses."""
 
-The loss and validation here are a classifier's; `forecasting.py` has those of a forecaster.
-"""
-
+from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
-from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 
 from icuflow.models import trainer
 from icuflow.models.contract import Curve, Fit, Model
 from icuflow.models.inputs import Examples
+from icuflow.models.merit import scores_of
 
 _STAYS_AT_ONCE = 128
 
@@ -23,34 +21,37 @@ class Network(nn.Module, Model):
         super().__init__()
         self.settings = settings
 
-    def loss(self, batch: Examples) -> Tensor:
-        return nn.functional.binary_cross_entropy_with_logits(self(batch.inputs), batch.label)
+    @abstractmethod
+    def loss(self, batch: Examples) -> Tensor: ...
 
     def validation_scores(self, validation: Examples) -> dict[str, float]:
-        logits, label = self.predict(validation.inputs), validation.label.cpu()
-        loss = nn.functional.binary_cross_entropy_with_logits(logits, label)
-        scores = {"validation_loss": loss.item()}
-        if 0 < label.sum() < len(label):
-            scores["validation_auroc"] = float(roc_auc_score(label, logits))
-        return scores
+        return scores_of(self.predict(validation.inputs), validation.label)
+
+    def epoch_order(self, label: Tensor) -> Tensor:
+        return torch.randperm(len(label), device=label.device)
 
     def fit(self, train: Examples, validation: Examples, fit: Fit) -> Curve:
         return trainer.train(self, train, validation, fit)
 
     def predict(self, inputs: Any) -> Tensor:
-        self.eval()
+        if self.training:
+            self.eval()
         return self.in_batches(inputs)
 
-    @torch.no_grad()
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    @torch.inference_mode()
     def in_batches(self, inputs: Any) -> Tensor:
-        device = trainer.best_device()
-        inputs = inputs.to(device)
-        self.to(device)
-        parts = torch.arange(len(inputs), device=device).split(_STAYS_AT_ONCE)
-        return torch.cat([self(inputs.take(part)) for part in parts]).cpu()
+        if len(inputs) <= _STAYS_AT_ONCE:
+            return self(inputs.to(self.device)).cpu()
+        parts = torch.arange(len(inputs), device=inputs.static.device).split(_STAYS_AT_ONCE)
+        return torch.cat([self(inputs.take(part).to(self.device)) for part in parts]).cpu()
 
     def state(self) -> dict[str, np.ndarray]:
         return {name: value.cpu().numpy() for name, value in self.state_dict().items()}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         self.load_state_dict({name: torch.from_numpy(value) for name, value in state.items()})
+        self.to(trainer.best_device())

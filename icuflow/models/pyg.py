@@ -25,7 +25,9 @@ class StayGraphs(Dataset):
         graph.y, graph.length_of_stay_days = stay.label, stay.length_of_stay_days
         graph.stay_id = self.stay_id[index : index + 1]
         graph["visit"].x = stay.inputs.static
-        for kind, star in zip(NODE_TYPES, Star.both(stay.inputs), strict=True):
+        is_lab = stay.inputs.is_lab[stay.inputs.node_variable]
+        for kind, is_chosen in zip(NODE_TYPES, (~is_lab, is_lab), strict=True):
+            star = Star.of(stay.inputs, is_chosen)
             graph[kind].x, graph[kind].variable = star.features, star.variable
             to_visit = torch.stack([star.node_of_edge, torch.zeros_like(star.node_of_edge)])
             for relation, edges in (

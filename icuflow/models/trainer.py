@@ -1,19 +1,26 @@
-"""The one training loop: early stopping on validation, and a checkpoint after every epoch."""
+"""The one training loop: early stopping on validation, and checkpoints between epochs."""
 
 import copy
 import math
+import time
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import torch
 from torch import Tensor, nn
 
+from icuflow.errors import UserError
+from icuflow.files import replacing
 from icuflow.models.contract import Curve, Fit, require_within
 from icuflow.models.inputs import Examples
 
 if TYPE_CHECKING:
     from icuflow.models.network import Network
+
+
+_SECONDS_BETWEEN_CHECKPOINTS = 2
+# The rest of a GPU's memory is for the network and its activations.
+_SHARE_FOR_DATA = 0.5
 
 
 @dataclass(frozen=True)
@@ -27,7 +34,6 @@ class TrainingSettings:
     warmup_steps: int = 0
     clip_norm: float = 1.0
     """0 turns clipping off."""
-    balanced_sampling: bool = False
     averaged_epochs: float = 2.0
     """The span of the moving average of weights that is validated and kept. 0 keeps the last."""
     examples_per_epoch: int = 10**9
@@ -48,8 +54,8 @@ def best_device() -> torch.device:
 def train(network: "Network", examples: Examples, validation: Examples, fit: Fit) -> Curve:
     """Leave the network with the weights of its best epoch."""
     settings, device = network.settings, best_device()
-    examples, validation = examples.to(device), validation.to(device)
-    averaged = copy.deepcopy(network).to(device)
+    examples, validation = (_resident(part, device) for part in (examples, validation))
+    averaged = (copy.deepcopy(network) if settings.averaged_epochs else network).to(device)
     network.to(device)
     optimizer = torch.optim.AdamW(
         network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
@@ -63,23 +69,34 @@ def train(network: "Network", examples: Examples, validation: Examples, fit: Fit
         for name, part in parts.items():
             part.load_state_dict(saved[name])
 
-    while len(curve) < settings.epochs and _epochs_since_best(curve) < settings.patience:
+    saved_at = -math.inf
+    while len(curve) < _last_epoch(settings, curve) and not fit.is_hopeless(curve):
         # Seeding each epoch afresh makes a resumed fit equal to an unbroken one.
         torch.manual_seed(fit.seed + 1_000_003 * (len(curve) + 1))
         loss = _run_epoch(network, averaged, optimizer, examples, len(curve))
         if not math.isfinite(loss):
-            raise FloatingPointError("The loss is no longer finite. Lower the learning_rate.")
+            raise UserError("The loss is no longer finite. Lower the learning_rate.")
         curve.append(
             {"step": len(curve) + 1, "train_loss": loss, **averaged.validation_scores(validation)}
         )
         if _epochs_since_best(curve) == 0:
             best = copy.deepcopy(averaged.state_dict())
-        if fit.checkpoint:
+        if fit.checkpoint and time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
             states = {name: part.state_dict() for name, part in parts.items()}
-            _save(fit.checkpoint, {"curve": curve, "best": best, **states})
-        fit.progress(len(curve), settings.epochs)
+            with replacing(fit.checkpoint) as partial, partial.open("wb") as file:
+                torch.save({"curve": curve, "best": best, **states}, file)
+            saved_at = time.monotonic()
+        fit.progress(len(curve) / _last_epoch(settings, curve))
     network.load_state_dict(best)
     return curve
+
+
+def _resident(examples: Examples, device: torch.device) -> Examples:
+    """On the GPU if they fit. If not, each batch is sent there as it is needed."""
+    if device.type == "cpu":
+        return examples
+    free, _ = torch.cuda.mem_get_info(device.index)
+    return examples.to(device) if examples.most_bytes < _SHARE_FOR_DATA * free else examples
 
 
 def _run_epoch(
@@ -89,31 +106,30 @@ def _run_epoch(
     examples: Examples,
     epoch: int,
 ) -> float:
-    settings = network.settings
+    settings, device = network.settings, network.device
     weights, averages = list(network.parameters()), list(averaged.parameters())
-    order = _order(examples.label, settings.balanced_sampling)[: settings.examples_per_epoch]
+    order = network.epoch_order(examples.label)[: settings.examples_per_epoch]
     batches = order.split(settings.batch_size)
     losses = []
     network.train()
     for step, stays in enumerate(batches, start=epoch * len(batches)):
         optimizer.param_groups[0]["lr"] = _rate(settings, step, settings.epochs * len(batches))
         optimizer.zero_grad()
-        loss = network.loss(examples.take(stays))
+        loss = network.loss(examples.take(stays).to(device))
         loss.backward()
         if settings.clip_norm:
             nn.utils.clip_grad_norm_(weights, settings.clip_norm, foreach=True)
         optimizer.step()
-        span = min(1 + step / 2, max(1, settings.averaged_epochs * len(batches)))
-        torch.optim.swa_utils.get_ema_multi_avg_fn(1 - 1 / span)(averages, weights, None)
+        if averaged is not network:
+            span = min(1 + step / 2, max(1, settings.averaged_epochs * len(batches)))
+            torch.optim.swa_utils.get_ema_multi_avg_fn(1 - 1 / span)(averages, weights, None)
         losses.append(loss.detach())
     return torch.stack(losses).mean().item()
 
 
-def _order(label: Tensor, is_balanced: bool) -> Tensor:
-    if not is_balanced:
-        return torch.randperm(len(label), device=label.device)
-    rarity = 1 / torch.where(label == 1, label.sum(), (1 - label).sum())
-    return torch.multinomial(rarity, len(label), replacement=True)
+def _last_epoch(settings: TrainingSettings, curve: Curve) -> int:
+    """If no better epoch comes."""
+    return min(settings.epochs, len(curve) - _epochs_since_best(curve) + settings.patience)
 
 
 def _rate(settings: TrainingSettings, step: int, steps: int) -> float:
@@ -129,10 +145,3 @@ def _epochs_since_best(curve: Curve) -> int:
     """By AUROC. The loss breaks ties, and decides alone where there is no AUROC."""
     merits = [(row.get("validation_auroc", 0), -row["validation_loss"]) for row in curve]
     return len(merits) - 1 - merits.index(max(merits)) if merits else 0
-
-
-def _save(path: Path, checkpoint: dict[str, Any]) -> None:
-    partial = path.with_suffix(".partial")
-    with partial.open("wb") as file:
-        torch.save(checkpoint, file)
-    partial.replace(path)

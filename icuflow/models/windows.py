@@ -9,7 +9,7 @@ from torch.nn.functional import embedding
 
 from icuflow.models.inputs import Inputs
 
-_DAYS_IN_KEY = 2**20
+DAYS_IN_KEY = 2**20
 _LONGEST_GAP = 7
 NEVER = torch.iinfo(torch.int16).max
 """The days since a variable was measured if it never was."""
@@ -53,7 +53,7 @@ class Windows(Inputs):
     def dense(self) -> tuple[Tensor, Tensor, Tensor]:
         """[origin, day, variable]: values, whether each was measured, and the days since it was."""
         back = torch.arange(self.history_days - 1, -1, -1, device=self.origin_key.device)
-        is_on_record = self.origin_key[:, None] % _DAYS_IN_KEY >= back
+        is_on_record = self.origin_key[:, None] % DAYS_IN_KEY >= back
         keys = self.origin_key[:, None] - back
         rows = (torch.searchsorted(self.day_keys, keys, right=True) - 1).clamp(min=0)
         waited = torch.where(is_on_record, keys - self.day_keys[rows], NEVER)

@@ -2,19 +2,28 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from icuflow.errors import UserError
 
 # Columns and folders of the workspace that a name would collide with.
-RESERVED_NAMES = ("example", "hour", "models", "preprocessing", "stay_id", "visit")
+RESERVED_NAMES = (
+    *("example", "hour", "stay_id", "visit"),
+    *("evaluation", "explanations", "exports", "models", "preprocessing", "searches"),
+)
+Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
 
 
 class Settings(BaseModel):
     """A table of a TOML file. An unknown key is an error, since it is usually a typing mistake."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+def listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def require_known(setting: str, names: Iterable[str], known: Iterable[str]) -> None:

@@ -1,13 +1,15 @@
 """The study file: its settings, their defaults, and messages for mistakes in it."""
 
+import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    PrivateAttr,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -17,7 +19,8 @@ from pydantic import (
 from icuflow import sql
 from icuflow.errors import UserError
 from icuflow.pipeline.concepts import Concept, with_built_in
-from icuflow.pipeline.settings import RESERVED_NAMES, Settings, explain, require_known
+from icuflow.pipeline.settings import RESERVED_NAMES, Name, Settings, explain, listed, require_known
+from icuflow.pipeline.task_settings import AnyTask
 
 FORMAT = 1
 
@@ -27,31 +30,21 @@ def _beside_study(path: Path, info: ValidationInfo) -> Path:
     return (folder / path.expanduser()).resolve()
 
 
-def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
-    if len(set(values)) < len(values):
-        raise ValueError("lists a value twice")
-    return values
-
-
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-Days = Annotated[int, Field(ge=1, le=10_000)]
-Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
-Names = Annotated[tuple[Name, ...], AfterValidator(_distinct)]
 Folder = Annotated[Path, AfterValidator(_beside_study)]
-Seeds = Annotated[tuple[Annotated[int, Field(ge=0, lt=2**31)], ...], AfterValidator(_distinct)]
 
 
 class PatientsFile(Settings):
     """Each setting names a column. One that is not set is used if the file has it by this name."""
+
+    OUTCOMES: ClassVar = ("outtime", "died", "kidney_failure", "follow_up")
 
     file: str = "patients"
     subject_id: str | None = None
     age: str | None = None
     sex: str | None = None
     group: str | None = None
+    ethnicity: str | None = None
+    insurance: str | None = None
     intime: str | None = None
     outtime: str | None = None
     died: str | None = None
@@ -62,8 +55,7 @@ class PatientsFile(Settings):
 
     @model_validator(mode="after")
     def _keeps_outcomes_out(self) -> Self:
-        outcomes = ("outtime", "died", "kidney_failure", "follow_up")
-        columns = {(getattr(self, name) or name).lower() for name in outcomes}
+        columns = {(getattr(self, name) or name).lower() for name in self.OUTCOMES}
         if leaking := columns & {name.lower() for name in self.static}:
             raise ValueError(f"static: {leaking.pop()} is an outcome, and cannot be an input")
         return self
@@ -87,7 +79,7 @@ class Source(Settings):
     path: Folder
     time_unit: Literal["minutes", "hours", "days", "weeks", "years"] | None = None
     patients: PatientsFile = PatientsFile()
-    events: Annotated[tuple[EventsFile, ...], BeforeValidator(_listed)] = Field(
+    events: Annotated[tuple[EventsFile, ...], BeforeValidator(listed)] = Field(
         default=(EventsFile(),), min_length=1
     )
 
@@ -98,61 +90,23 @@ class Source(Settings):
         return self
 
 
-class Task(Settings):
-    source: str
-    external: Names = ()
-    models: Names = Field(min_length=1)
-    settings: dict[Name, dict[str, Any]] = {}
-    """By the names in `models`. A `model` among them makes that name a variant of the model."""
-    seeds: Seeds = Field((42, 43, 44, 45, 46), min_length=1)
-    test_groups: tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...] = ()
-    split_seed: int = Field(42, ge=0, lt=2**31)
-    concepts: Names | None = Field(None, min_length=1)
-    exclude_concepts: Names = ()
-    min_age: float | None = Field(None, ge=0)
-
-    @property
-    def sources(self) -> tuple[str, ...]:
-        return (self.source, *self.external)
-
-
-class MortalityTask(Task):
-    kind: Literal["icu-mortality"]
-    models: Names = Field(("logistic", "lightgbm", "coi", "chirp"), min_length=1)
-    window_hours: int = Field(48, ge=1, le=336)
-
-
-class ForecastTask(Task):
-    kind: Literal["kidney-forecast"]
-    models: Names = Field(("last_value", "lightgbm", "eigen_transformer"), min_length=1)
-    targets: Names = Field(("egfr",), min_length=1, max_length=16)
-    horizon_days: Annotated[
-        tuple[Days, ...], BeforeValidator(_listed), AfterValidator(_distinct)
-    ] = Field((30, 90, 180), min_length=1, max_length=16)
-    history_days: int = Field(180, ge=2, le=1825)
-    daily_value: Literal["mean", "last"] = "mean"
-    include_dialysis: bool = False
-    coverage: float = Field(0.9, ge=0.5, le=0.99)
-    experiments: tuple[Literal["ablation", "heads"], ...] = ()
-
-
-class FailureTask(Task):
-    kind: Literal["kidney-failure"]
-    models: Names = Field(("logistic", "lightgbm", "coi"), min_length=1)
-    visits: int = Field(8, ge=1, le=120)
-    days_per_visit: Days = 91
-    min_visits: int = Field(2, ge=1)
-    horizon_days: Days = 730
-
-
-AnyTask = Annotated[MortalityTask | ForecastTask | FailureTask, Field(discriminator="kind")]
-
-
 class Automation(Settings):
     schedule: str | None = None
     timezone: str = "UTC"
     watch: bool = False
     settle_seconds: float = Field(default=60, ge=1)
+
+
+class Cluster(Settings):
+    address: str
+    gpus_per_fit: float | None = Field(None, ge=0, le=1)
+
+    @field_validator("address")
+    @classmethod
+    def _names_a_cluster(cls, address: str) -> str:
+        if not re.fullmatch(r"auto|[^/]+:\d+", address):
+            raise ValueError('must be "auto" or "host:port"')
+        return address
 
 
 class Study(Settings):
@@ -166,6 +120,16 @@ class Study(Settings):
         {}, validate_default=True
     )
     automation: Automation = Automation()
+    cluster: Cluster | None = None
+    _folder: Path = PrivateAttr()
+
+    def model_post_init(self, context: Any) -> None:
+        self._folder = (context or {}).get("folder", Path.cwd())
+
+    @property
+    def folder(self) -> Path:
+        """That of the study file."""
+        return self._folder
 
     @field_validator("format")
     @classmethod
@@ -201,8 +165,8 @@ class Study(Settings):
             require_known(f"tasks.{name}.external", task.external, self.sources)
             if self.sources[task.source].kind != "table":  # a table may have any concept
                 for setting in ("concepts", "exclude_concepts", "targets"):
-                    listed = getattr(task, setting, None) or ()
-                    require_known(f"tasks.{name}.{setting}", listed, self.concepts)
+                    names = getattr(task, setting, None) or ()
+                    require_known(f"tasks.{name}.{setting}", names, self.concepts)
             places = {(self.sources[s].path, self.sources[s].patients.file) for s in task.sources}
             if len(places) < len(task.sources):
                 raise ValueError(f"tasks.{name}.external: repeats the data of another source")

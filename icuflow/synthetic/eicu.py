@@ -109,6 +109,9 @@ def _patients(stays: pl.DataFrame) -> pl.DataFrame:
         unitvisitnumber=1,
         unitdischargeoffset="minutes",
         unitdischargestatus=status,
+        ethnicity=pl.when(pl.col("person") % 3 > 0)
+        .then(pl.lit("Caucasian"))
+        .otherwise(pl.lit("Asian")),
     )
 
 

@@ -40,6 +40,7 @@ _UNITS = [
     "Cardiac Vascular Intensive Care Unit (CVICU)",
     "Coronary Care Unit (CCU)",
 ]
+_RACES = ["WHITE", "WHITE - OTHER EUROPEAN", "BLACK/AFRICAN AMERICAN", "UNABLE TO OBTAIN"]
 _DRUGS = ["Furosemide", "Lisinopril  ", "Vancomycin", None]
 _chance, _value, _concept = pl.col("chance"), pl.col("value"), pl.col("concept")
 
@@ -101,6 +102,9 @@ def _place(stays: pl.DataFrame) -> pl.DataFrame:
         dischtime=ended,
         deathtime=pl.when("dies", _chance < 0.95).then(ended),
         hospital_expire_flag=pl.col("dies").cast(pl.Int8),
+        dod=pl.when(pl.col("dies").any().over("person")).then(ended.max().over("person").dt.date()),
+        race=(person % 4).replace_strict(dict(enumerate(_RACES))),
+        insurance=(person % 3).replace_strict(dict(enumerate(["Medicare", "Medicaid", "Private"]))),
     )
 
 

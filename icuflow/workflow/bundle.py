@@ -2,8 +2,9 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+import zipfile
 from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +13,13 @@ import torch
 from pydantic import TypeAdapter, ValidationError
 
 from icuflow.errors import UserError
-from icuflow.models import catalog
+from icuflow.models.catalog import Entry, Family
 from icuflow.models.contract import Model
-from icuflow.models.inputs import Examples, Graphs, Hourly, Inputs, Summaries
-from icuflow.models.windows import Windows
+from icuflow.models.inputs import Inputs
+from icuflow.models.tensor_file import TensorFile
 from icuflow.pipeline.settings import explain, require_known
 
 FORMAT = 1
-_INPUTS: dict[str, type[Inputs]] = {
-    "summary": Summaries,
-    "hourly": Hourly,
-    "graphs": Graphs,
-    "daily": Windows,
-}
 
 
 def parse_settings(kind: type[Model], given: dict[str, Any], location: tuple[str, ...] = ()) -> Any:
@@ -41,60 +36,88 @@ def parse_settings(kind: type[Model], given: dict[str, Any], location: tuple[str
         raise UserError(explain(error, location)) from None
 
 
-class TensorFile:
-    def __init__(self, path: Path, representation: str) -> None:
-        self.contents: dict[str, Any] = torch.load(path, weights_only=True, mmap=True)
-        self._examples = Examples.from_file(self.contents, _INPUTS[representation])
-
-    def rows(self, *splits: str) -> np.ndarray:
-        return np.flatnonzero(np.isin(self.contents["split"], splits))
-
-    def examples(self, *splits: str) -> Examples:
-        return self._examples.take(torch.from_numpy(self.rows(*splits)))
-
-
 @dataclass(frozen=True)
 class Bundle:
-    family: catalog.Family
+    folder: Path
+    family: Family
     model: str
     settings: dict[str, Any]
     members: list[str]
     """Each seed's file of weights or, in an ensemble, each model's folder."""
+    seeds: list[int] = field(default_factory=list)
+    folds: list[int] = field(default_factory=list)
+    """The fold that each seed held out."""
     calibration: dict[str, Any] = field(default_factory=dict)
 
-    def write(self, folder: Path) -> None:
-        (folder / "bundle.json").write_text(
-            json.dumps({"format": FORMAT, **asdict(self)}, indent=1)
-        )
+    def write(self) -> None:
+        saved = {"format": FORMAT, **asdict(self)}
+        del saved["folder"]
+        (self.folder / "bundle.json").write_text(json.dumps(saved, indent=1))
 
     @classmethod
     def read(cls, folder: Path) -> "Bundle":
-        saved = json.loads((folder / "bundle.json").read_bytes())
-        if saved.pop("format") > FORMAT:
-            raise UserError(f"{folder} was made by a later icuflow. Upgrade to open it.")
-        return cls(**saved)
+        try:
+            saved = json.loads((folder / "bundle.json").read_bytes())
+            if saved.pop("format") > FORMAT:
+                raise UserError(f"{folder} was made by a later icuflow. Upgrade to open it.")
+            return cls(folder, **saved)
+        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+            raise UserError(
+                f"{folder} is not a whole bundle. A workspace has them in tasks/TASK/models/."
+            ) from None
+
+    @cached_property
+    def parts(self) -> dict[str, "Bundle"]:
+        """The models of an ensemble, or else this one alone."""
+        if self.model != "ensemble":
+            return {self.folder.name: self}
+        return {name: Bundle.read(self.folder / name) for name in self.members}
 
     @property
     def representation(self) -> str:
-        return catalog.representation_of(self.family, self.model)
+        return Entry(self.family, self.model).representation
 
-    def seeds(self, folder: Path, inputs: Inputs) -> Iterator[Model]:
-        kind = catalog.model_class(self.family, self.model)
-        for member in self.members:
-            model = kind(parse_settings(kind, self.settings), inputs.first())
-            with np.load(folder / member, allow_pickle=False) as state:
-                model.restore(state)
-            yield model
+    @cached_property
+    def _loaded(self) -> list[Model]:
+        return []
 
-    def predict(self, folder: Path, inputs: Inputs) -> np.ndarray:
+    def fits(self, example: Inputs) -> list[Model]:
+        """One for each seed, loaded on first use. The example gives the sizes."""
+        kind = Entry(self.family, self.model).load()
+        for member in self.members[len(self._loaded) :]:
+            model = kind(parse_settings(kind, self.settings), example.first())
+            try:
+                with np.load(self.folder / member, allow_pickle=False) as state:
+                    model.restore(state)
+            except (FileNotFoundError, ValueError, EOFError, zipfile.BadZipFile):
+                raise UserError(f"{self.folder / member} is missing or damaged.") from None
+            self._loaded.append(model)
+        return self._loaded
+
+    def predict(self, inputs: Inputs) -> np.ndarray:
         """Before calibration, with the seeds along the last axis."""
-        outputs = [model.predict(inputs).double() for model in self.seeds(folder, inputs)]
+        outputs = [model.predict(inputs).double() for model in self.fits(inputs)]
         return torch.stack(outputs, dim=-1).numpy()
+
+    def held_out(self, data: TensorFile) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that some seed was not trained on, and the mean output of those seeds."""
+        fits, rows, outputs = self.fits(data.all.first()), [], []
+        for fold in sorted(set(self.folds)):
+            rows.append(np.flatnonzero(data.folds == fold))
+            inputs = data.at(rows[-1]).inputs
+            blind = [fit for fit, held in zip(fits, self.folds, strict=True) if held == fold]
+            outputs.append(torch.stack([fit.predict(inputs).double() for fit in blind]).mean(dim=0))
+        return np.concatenate(rows), torch.cat(outputs).numpy()
 
 
 def write_ensemble(
-    folder: Path, family: catalog.Family, members: dict[str, Path], calibration: dict[str, Any]
+    folder: Path,
+    family: Family,
+    members: dict[str, Path],
+    calibration: dict[str, Any],
+    weights: list[float],
 ) -> None:
     for name, member in members.items():
         shutil.copytree(member, folder / name, ignore=shutil.ignore_patterns("manifest.json", ".*"))
-    Bundle(family, "ensemble", {}, sorted(members), calibration).write(folder)
+    settings = {"weights": weights}
+    Bundle(folder, family, "ensemble", settings, list(members), calibration=calibration).write()

@@ -1,28 +1,71 @@
-"""The steps of a classification task, from its cohorts and observations onward."""
+"""The steps of a classification task, from its cohorts and observations to its tensors."""
 
 from icuflow.pipeline.store.step import Step
-from icuflow.workflow.modelling import ModelPlanner
-from icuflow.workflow.tasks import TaskPlanner
+from icuflow.workflow.tasks import Prepared, TaskPlanner
 
 _FEATURES = "icuflow.pipeline.features"
 
 
-def plan_classification(
-    planner: TaskPlanner, tables: dict[str, dict[str, Step]], steps: int, unit: str, question: str
-) -> list[Step]:
-    """`tables` has each source's `cohort` and `observations`. The unit is "hour" or "visit"."""
-    stem, size = {"hour": "hourly", "visit": "visits"}[unit], {"steps": steps}
+def prepare_classification(
+    planner: TaskPlanner,
+    tables: dict[str, dict[str, Step]],
+    question: str,
+    folds: bool,
+    unit: str,
+    length: int,
+    width: float = 1,
+) -> Prepared:
+    """`tables` has each source's `cohort` and `observations`. The window is `length` units long,
+    and a step `width`. The unit is "hour" or "visit"."""
+    stem, size = {"hour": "hourly", "visit": "visits"}[unit], {"steps": round(length / width)}
     grids = {
         source: planner.step(
             f"{source}/{stem}.parquet",
             f"A row for each {unit}, in clinical units, empty where nothing was measured.",
             function=f"{_FEATURES}.hourly_table:build_hourly_table",
             inputs=given,
-            settings={"aggregates": planner.aggregates, "unit": unit, **size},
+            settings={"aggregates": planner.aggregates, "unit": unit, "width": width, **size},
             sql=("features/hourly", "macros"),
         )
         for source, given in tables.items()
     }
+    fitted = planner.bundled or _preprocessing(planner, tables, grids)
+    tensors = {
+        source: {
+            "hourly": planner.step(
+                f"{source}/{stem}.pt",
+                f"Z-scores, carried forward then imputed, with masks and {unit}s since seen.",
+                name=f"{source}/{stem}_tensors",
+                function=f"{_FEATURES}.hourly:build_hourly_tensors",
+                inputs={"cohort": given["cohort"], "hourly": grids[source], **fitted},
+                settings={"summed": planner.summed, **size},
+            ),
+            "graphs": planner.step(
+                f"{source}/graphs.pt",
+                "CT-HEG graphs: a node per variable and an edge per observation.",
+                function=f"{_FEATURES}.graphs:build_graphs",
+                inputs={**given, "scaling": fitted["scaling"]},
+                settings={"labs": planner.labs, "length": length},
+            ),
+            "summary": planner.step(
+                f"{source}/summary.pt",
+                "Statistics of each variable over the window.",
+                function=f"{_FEATURES}.summary:build_summary",
+                inputs={**given, "scaling": fitted["scaling"]},
+                settings={"summed": planner.summed, "length": length},
+            ),
+        }
+        for source, given in tables.items()
+    }
+    cohorts, values = (
+        {s: t[name] for s, t in tables.items()} for name in ("cohort", "observations")
+    )
+    return Prepared("classifiers", question, cohorts, values, tensors, fitted, {"folds": folds})
+
+
+def _preprocessing(
+    planner: TaskPlanner, tables: dict[str, dict[str, Step]], grids: dict[str, Step]
+) -> dict[str, Step]:
     training = planner.task.source
     scaling = planner.step(
         "preprocessing/scaling.json",
@@ -41,35 +84,4 @@ def plan_classification(
         },
         settings={"summed": planner.summed},
     )
-    fitted = {"scaling": scaling, "imputer": imputer}
-    tensors = {
-        source: {
-            "hourly": planner.step(
-                f"{source}/{stem}.pt",
-                f"Z-scores, carried forward then imputed, with masks and {unit}s since seen.",
-                name=f"{source}/{stem}_tensors",
-                function=f"{_FEATURES}.hourly:build_hourly_tensors",
-                inputs={"cohort": given["cohort"], "hourly": grids[source], **fitted},
-                settings={"summed": planner.summed, **size},
-            ),
-            "graphs": planner.step(
-                f"{source}/graphs.pt",
-                "CT-HEG graphs: a node per variable and an edge per observation.",
-                function=f"{_FEATURES}.graphs:build_graphs",
-                inputs={**given, "scaling": scaling},
-                settings={"labs": planner.labs, **size},
-            ),
-            "summary": planner.step(
-                f"{source}/summary.pt",
-                "Statistics of each variable over the window.",
-                function=f"{_FEATURES}.summary:build_summary",
-                inputs={**given, "scaling": scaling},
-                settings={"summed": planner.summed, **size},
-            ),
-        }
-        for source, given in tables.items()
-    }
-    cohorts = {source: given["cohort"] for source, given in tables.items()}
-    report = ModelPlanner(planner, "classifiers", tensors, fitted, cohorts).report(question)
-    # Summary features are made only if a model takes them.
-    return [*(made[kind] for made in tensors.values() for kind in ("hourly", "graphs")), report]
+    return {"scaling": scaling, "imputer": imputer}

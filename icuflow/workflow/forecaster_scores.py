@@ -13,12 +13,15 @@ import torch
 from icuflow.models.conformal import Interval
 from icuflow.models.forecasting import Forecaster
 from icuflow.models.inputs import Examples
+from icuflow.models.tensor_file import TensorFile
+from icuflow.pipeline.evaluation.bootstrap import labelled
 from icuflow.pipeline.evaluation.forecast_metrics import forecast_metrics
 from icuflow.pipeline.evaluation.results import beside, splits_of, write_scores
+from icuflow.pipeline.kidney.cohorts import ORIGIN_KEY
 from icuflow.pipeline.store.step import Build, Summary
-from icuflow.workflow.bundle import Bundle, TensorFile, write_ensemble
+from icuflow.workflow.bundle import Bundle, write_ensemble
+from icuflow.workflow.forecasts import forecast_rows, with_bounds
 
-_OUTPUT = ["target", "horizon_days"]
 _MC_PASSES = 50
 _MC_WINDOWS = 1000
 _MC_LEVELS = (0.5, 0.8, 0.9, 0.95)
@@ -37,38 +40,22 @@ def score_model(
 ) -> Summary:
     model, splits = Bundle.read(bundle), splits_of(is_external)
     data = TensorFile(tensors, "daily")
-    contents, examples = data.contents, data.examples(*splits)
     origins, labels = (
         pl.read_parquet(cohort.with_name(f"{table}.parquet"), glob=False)
         for table in ("origins", "targets")
     )
-    rows = (
-        origins[data.rows(*splits)]
-        .with_row_index("row")
-        .join(labels, on=["record", "day_of_record"])
-        .sort("row", *_OUTPUT)
+    keys = origins.select(
+        "split", "subject_id", *ORIGIN_KEY, origin="day", row=pl.int_range(pl.len())
     )
-    row = rows["row"].to_numpy()
-    target = rows["target"].cast(pl.Enum(contents["targets"])).to_physical().to_numpy()
-    horizon = np.searchsorted(contents["horizon_days"].numpy(), rows["horizon_days"].to_numpy())
-    mean, std = (np.array(contents[key])[target] for key in ("target_mean", "target_std"))
-    forecasts = examples.label.numpy()
-    if len(examples):
-        forecasts = model.predict(bundle, examples.inputs).mean(axis=-1)
-    predictions = rows.select(
-        "split",
-        "subject_id",
-        pl.col("day").alias("origin"),
-        *_OUTPUT,
-        "measured_on",
-        "label",
-        last_value=examples.inputs.last.numpy()[row, target] * std + mean,
-        spread=examples.inputs.spread.numpy()[row, target] * std,
-        prediction=forecasts[row, target, horizon] * std + mean,
+    predictions = (
+        keys.join(forecast_rows(model, data, data.rows(*splits)), on="row", maintain_order="right")
+        .join(labels, on=[*ORIGIN_KEY, "target", "horizon_days"], maintain_order="left")
+        .drop("row", *ORIGIN_KEY)
+        .with_columns(seeds=model.seeds)
     )
     summary = _write(build, model, name, source, splits, predictions)
     sampled = data.examples(splits[-1]).at_most(_MC_WINDOWS)
-    if coverage := _mc_dropout(model, bundle, sampled):
+    if coverage := _mc_dropout(model, sampled):
         keys = {"model": name, "source": source, "split": splits[-1]}
         pl.DataFrame([keys | row for row in coverage]).write_parquet(
             beside(build.out, "mc_dropout")
@@ -77,9 +64,9 @@ def score_model(
     return summary
 
 
-def _mc_dropout(model: Bundle, folder: Path, examples: Examples) -> list[dict[str, Any]]:
+def _mc_dropout(model: Bundle, examples: Examples) -> list[dict[str, Any]]:
     """How often the normal interval of 50 passes, taken from the seeds in turn, holds the truth."""
-    networks = list(model.seeds(folder, examples.inputs)) if len(examples) else []
+    networks = model.fits(examples.inputs) if len(examples) else []
     if not networks or not isinstance(networks[0], Forecaster):
         return []
     torch.manual_seed(0)
@@ -100,8 +87,7 @@ def _mc_dropout(model: Bundle, folder: Path, examples: Examples) -> list[dict[st
 
 def fit_ensemble(build: Build, bundles: dict[str, Path], scores: dict[str, Path]) -> Summary:
     calibration = Bundle.read(next(iter(bundles.values()))).calibration
-    stds = pl.col("target").replace_strict(calibration["stds"], return_dtype=pl.Float64)
-    error = ((pl.col("prediction") - pl.col("label")).abs() / stds).alias("error")
+    error = ((pl.col("prediction") - pl.col("label")).abs() / pl.col("target_std")).alias("error")
     errors = {
         name: _mean_of([path]).filter(split="validation").select(error)["error"].to_numpy().sum()
         for name, path in scores.items()
@@ -114,7 +100,8 @@ def fit_ensemble(build: Build, bundles: dict[str, Path], scores: dict[str, Path]
         forecast, spread, label, people = (part[column].to_numpy() for column in columns)
         interval = Interval.fit(forecast, spread, label, people, calibration["coverage"])
         entry["interval"] = interval and asdict(interval)
-    write_ensemble(build.out, "forecasters", {name: bundles[name] for name in members}, calibration)
+    chosen, equal = {name: bundles[name] for name in members}, [1 / len(members)] * len(members)
+    write_ensemble(build.out, "forecasters", chosen, calibration, equal)
     return Summary({"members": ", ".join(members)})
 
 
@@ -129,7 +116,9 @@ def score_ensemble(
 def _mean_of(scores: list[Path]) -> pl.DataFrame:
     members = [pl.read_parquet(path, glob=False) for path in scores]
     mean = np.mean([member["prediction"].to_numpy() for member in members], axis=0)
-    return members[0].drop("model", "source", "low", "high").with_columns(prediction=mean)
+    rows = members[0].drop("model", "source", "low", "high")
+    no_seeds = (pl.lit(None, rows.schema[name]).alias(name) for name in ("seeds", "by_seed"))
+    return rows.with_columns(no_seeds, prediction=mean)
 
 
 def _write(
@@ -140,29 +129,12 @@ def _write(
     splits: tuple[str, ...],
     rows: pl.DataFrame,
 ) -> Summary:
-    calibration = bundle.calibration
-    trained = {(e["target"], e["horizon_days"]): e["interval"] for e in calibration["intervals"]}
-    parts, metrics = [], []
-    for target, horizon in product(calibration["targets"], calibration["horizon_days"]):
-        is_trained = (target, horizon) in trained
-        part = rows.filter(pl.lit(is_trained), target=target, horizon_days=horizon)
-        forecast, reach = part["prediction"].to_numpy(), np.full(part.height, np.nan)
-        if interval := trained.get((target, horizon)):
-            reach = Interval(**interval).half_width(forecast, part["spread"].to_numpy())
-        bounds = {"low": forecast - reach, "high": forecast + reach}
-        parts.append(
-            part.with_columns(pl.Series(k, v, nan_to_null=True) for k, v in bounds.items())
-        )
-        why_none = f"{'this split' if is_trained else 'training'} has no such measurement"
-        metrics += [
-            forecast_metrics(
-                parts[-1].filter(split=split), calibration["stds"][target], why_none
-            ).select(
-                pl.lit(split).alias("split"),
-                pl.lit(target).alias("target"),
-                pl.lit(horizon, pl.Int64).alias("horizon_days"),
-                pl.all(),
-            )
-            for split in splits
-        ]
-    return write_scores(build.out, name, source, pl.concat(parts), pl.concat(metrics))
+    calibration, predictions = bundle.calibration, with_bounds(bundle, rows)
+    trained = {(entry["target"], entry["horizon_days"]) for entry in calibration["intervals"]}
+    metrics = []
+    for target, days, split in product(calibration["targets"], calibration["horizon_days"], splits):
+        place = {"split": split, "target": target, "horizon_days": days}
+        lacking = "this split" if (target, days) in trained else "training"
+        found = forecast_metrics(predictions.filter(**place), f"{lacking} has no such measurement")
+        metrics.append(labelled(found, **place))
+    return write_scores(build.out, name, source, predictions, pl.concat(metrics))

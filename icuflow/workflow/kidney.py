@@ -4,11 +4,10 @@ from typing import Any
 
 from icuflow.errors import UserError
 from icuflow.pipeline.store.step import Step
-from icuflow.pipeline.study import FailureTask, ForecastTask
-from icuflow.workflow.classification import plan_classification
-from icuflow.workflow.modelling import ModelPlanner
+from icuflow.pipeline.task_settings import FailureTask, ForecastTask
+from icuflow.workflow.classification import prepare_classification
 from icuflow.workflow.sources import condition_sets, has_diagnoses
-from icuflow.workflow.tasks import TaskPlanner
+from icuflow.workflow.tasks import Prepared, TaskPlanner
 
 _KIDNEY = "icuflow.pipeline.kidney"
 
@@ -41,12 +40,12 @@ def _flags(planner: TaskPlanner) -> list[str]:
     return list(condition_sets()) if has_diagnoses(planner.study, planner.task.source) else []
 
 
-def plan_forecast(
+def prepare_forecast(
     planner: TaskPlanner, task: ForecastTask, sources: dict[str, dict[str, Step]]
-) -> list[Step]:
+) -> Prepared:
     horizons, flags = sorted(task.horizon_days), _flags(planner)
     tables = {}
-    for source in task.sources:
+    for source in planner.sources:
         daily = _daily(planner, source, sources[source], task.daily_value)
         common = {name: sources[source][name] for name in ("events", "patients", "conditions")}
         rules = task.model_dump(include={"targets", "history_days", "include_dialysis"})
@@ -56,26 +55,14 @@ def plan_forecast(
             {
                 "screening": _screening(planner, source, flags=flags, **rules),
                 "horizon_days": horizons,
+                "is_scoring": planner.is_scoring,
             },
             function=f"{_KIDNEY}.cohorts:build_forecast_cohort",
             inputs={"tables": {**common, "daily": daily}},
             sql=("kidney/origins", "kidney/targets", "cohorts/split"),
         )
         tables[source] = {"cohort": cohort, "daily": daily}
-    scaling = planner.step(
-        "preprocessing/scaling.json",
-        "Winsorising bounds, means and deviations of the training patients.",
-        function=f"{_KIDNEY}.daily:fit_scaling",
-        inputs=tables[task.source],
-        settings={"targets": task.targets},
-    )
-    imputer = planner.step(
-        "preprocessing/imputer.json",
-        "MICE models, fitted on the training patients.",
-        function=f"{_KIDNEY}.daily:fit_imputer",
-        inputs={**tables[task.source], "scaling": scaling},
-    )
-    fitted = {"scaling": scaling, "imputer": imputer}
+    fitted = planner.bundled or _preprocessing(planner, task, tables[task.source])
     tensors = {
         source: {
             "daily": planner.step(
@@ -94,37 +81,37 @@ def plan_forecast(
         }
         for source, given in tables.items()
     }
-    cohorts = {source: given["cohort"] for source, given in tables.items()}
-    models = ModelPlanner(
-        planner, "forecasters", tensors, fitted, cohorts, {"coverage": task.coverage}
-    )
+    cohorts, values = ({s: t[name] for s, t in tables.items()} for name in ("cohort", "daily"))
     question = f"Forecasts of {', '.join(task.targets)} from {task.history_days} days of history"
-    return [models.report(question, _experiments(task))]
+    coverage = {"coverage": task.coverage}
+    return Prepared("forecasters", question, cohorts, values, tensors, fitted, coverage)
 
 
-def _experiments(task: ForecastTask) -> dict[str, dict[str, Any]]:
-    """The paper's studies, as variants of the task's own Eigen-Guided Transformer."""
-    variants: dict[str, dict[str, Any]] = {}
-    if "ablation" in task.experiments:
-        variants |= {
-            "ablation_0_standard": {"heads": 8, "eigenvector_start": False, "layers": 4},
-            "ablation_1_heads": {"eigenvector_start": False, "layers": 4},
-            "ablation_2_start": {"layers": 4},
-            "ablation_3_depth": {},
-        }
-    if "heads" in task.experiments:
-        variants |= {f"variance_{share}": {"variance": share / 100} for share in (80, 85, 90, 95)}
-        variants |= {f"heads_{count:02}": {"heads": count} for count in (2, 4, 8, 12, 16)}
-    base = {"model": "eigen_transformer", **task.settings.get("eigen_transformer", {})}
-    return {name: base | settings for name, settings in variants.items()}
+def _preprocessing(
+    planner: TaskPlanner, task: ForecastTask, training: dict[str, Step]
+) -> dict[str, Step]:
+    scaling = planner.step(
+        "preprocessing/scaling.json",
+        "Winsorising bounds, means and deviations of the training patients.",
+        function=f"{_KIDNEY}.daily:fit_scaling",
+        inputs=training,
+        settings={"targets": task.targets},
+    )
+    imputer = planner.step(
+        "preprocessing/imputer.json",
+        "MICE models, fitted on the training patients.",
+        function=f"{_KIDNEY}.daily:fit_imputer",
+        inputs={**training, "scaling": scaling},
+    )
+    return {"scaling": scaling, "imputer": imputer}
 
 
-def plan_failure(
+def prepare_failure(
     planner: TaskPlanner, task: FailureTask, sources: dict[str, dict[str, Step]]
-) -> list[Step]:
+) -> Prepared:
     visits = task.model_dump(include={"visits", "days_per_visit"})
     tables = {}
-    for source in task.sources:
+    for source in planner.sources:
         if (kind := planner.study.sources[source].kind) in ("eicu", "challenge-2012"):
             raise UserError(f"tasks.{planner.name}: {kind} follows nobody past discharge.")
         common = sources[source]
@@ -132,7 +119,9 @@ def plan_failure(
             "daily": _daily(planner, source, common, "mean"),
             "conditions": common["conditions"],
         }
-        rules = task.model_dump(include={"min_visits", "horizon_days"})
+        rules = task.model_dump(include={"min_visits", "horizon_days"}) | {
+            "is_scoring": planner.is_scoring
+        }
         cohort = planner.cohort_step(
             source,
             "People with CKD or at risk who are free of kidney failure after their visits.",
@@ -155,4 +144,4 @@ def plan_failure(
         )
         tables[source] = {"cohort": cohort, "observations": observations}
     question = f"Kidney failure within {task.horizon_days:,} days after {task.visits} visits"
-    return plan_classification(planner, tables, task.visits, "visit", question)
+    return prepare_classification(planner, tables, question, task.folds, "visit", task.visits)

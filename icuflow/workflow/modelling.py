@@ -1,4 +1,4 @@
-"""The steps from a task's tensors to its models, predictions and report."""
+"""The steps from a task's tensors to its bundles and their scores."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,107 +8,135 @@ from typing import Any
 from icuflow.errors import UserError
 from icuflow.models import catalog
 from icuflow.pipeline.settings import require_known
-from icuflow.pipeline.store.code import PACKAGE
 from icuflow.pipeline.store.step import Step
-from icuflow.workflow.tasks import TaskPlanner
+from icuflow.workflow.experiments import variants_of
+from icuflow.workflow.own_models import own_files
+from icuflow.workflow.tasks import Prepared, TaskPlanner
 
 _MODULES = {"classifiers": "classifier_scores", "forecasters": "forecaster_scores"}
+_EXPLAINED = ("coi", "retain", "chirp")
 
 
-@dataclass(frozen=True)
+@dataclass
 class ModelPlanner:
     planner: TaskPlanner
-    family: catalog.Family
-    tensors: dict[str, dict[str, Step]]
-    """By source, then by representation."""
-    preprocessing: dict[str, Step]
-    cohorts: dict[str, Step]
-    calibration: dict[str, Any] = field(default_factory=dict)
+    prepared: Prepared
+    bundles: dict[str, Step] = field(default_factory=dict)
+    scores: dict[str, dict[str, Step]] = field(default_factory=dict)
+    """By source, then by model."""
+    explanations: dict[str, Step] = field(default_factory=dict)
+    bases: dict[str, str] = field(default_factory=dict)
+    """For each experiment, the model that it varies. Experiments join no ensemble."""
+    _searches: dict[str, Step] = field(default_factory=dict)
 
-    def report(self, question: str, experiments: Mapping[str, dict[str, Any]] = {}) -> Step:
-        """The last step. Experiments are trained and scored like models, but join no ensemble."""
+    def plan(self) -> None:
         task, where = self.planner.task, f"tasks.{self.planner.name}"
-        require_known(
-            f"{where}.settings", task.settings, {*task.models, *catalog.names(self.family)}
-        )
-        if taken := set(task.models) & {"ensemble", *experiments}:
+        known = catalog.names(self.prepared.family)
+        require_known(f"{where}.settings", task.settings, {*task.models, *known})
+        require_known(f"{where}.search", task.search, task.models)
+        given = {name: task.settings.get(name, {}) for name in sorted(task.models)}
+        variants = variants_of(task.experiments, given, f"{where}.experiments")
+        if taken := set(given) & {"ensemble", *variants}:
             raise UserError(f"{where}.models: {min(taken)!r} is added by itself; leave it out.")
-        variants = {name: task.settings.get(name, {}) for name in sorted(task.models)} | {
-            **experiments
-        }
-        bundles: dict[str, Step] = {}
-        scores: dict[str, dict[str, Step]] = {source: {} for source in task.sources}
-        for name, given in variants.items():
-            settings = dict(given)
-            model = str(settings.pop("model", name))
-            require_known(f"{where}.models", [model], catalog.names(self.family))
-            representation = catalog.representation_of(self.family, model)
-            code = (str(catalog.file_of(self.family, model).relative_to(PACKAGE)),)
-            bundles[name] = self._fit(name, model, settings, representation, code)
-            for source, made in self.tensors.items():
-                inputs = {"bundle": bundles[name], "tensors": made[representation]}
-                scores[source][name] = self._score(source, name, "score_model", inputs, code)
+        self._definitions = self.planner.definitions()
+        self.scores = {source: {} for source in task.sources}
+        for name, settings in given.items():
+            self._add_model(name, {"model": name} | settings)
+        if len(given) > 1:
+            self._add_ensemble(list(given))
+        for name, (base, changes) in variants.items():
+            self.bases[name] = base
+            self._add_model(name, {"model": base} | given[base] | changes, changes)
 
-        if len(task.models) > 1:
-            ensemble = self.planner.step(
-                "models/ensemble",
-                "The mean of the other models, calibrated on validation patients.",
-                layer="results",  # it is made from their scores
-                function=f"icuflow.workflow.{_MODULES[self.family]}:fit_ensemble",
-                inputs={
-                    "bundles": self._members(bundles),
-                    "scores": self._members(scores[task.source]),
-                },
-            )
-            for source, scored in scores.items():
-                parts: dict[str, Any] = {"bundle": ensemble, "scores": self._members(scored)}
-                scored["ensemble"] = self._score(source, "ensemble", "score_ensemble", parts, ())
+    def _add_model(
+        self, name: str, settings: dict[str, Any], changes: dict[str, Any] | None = None
+    ) -> None:
+        planner, prepared, task = self.planner, self.prepared, self.planner.task
+        model = catalog.Entry(prepared.family, str(settings.pop("model")), planner.study.folder)
+        if model.is_own:
+            code = own_files(model.name, planner.study.folder)
+        else:
+            require_known(f"tasks.{planner.name}.models", [model.name], catalog.names(model.family))
+            code = (str(model.file),)
+        representation = model.representation
+        tensors = {source: made[representation] for source, made in prepared.tensors.items()}
+        fitting = {"family": model.family, "model": model.name, "settings": settings}
+        location = ("tasks", planner.name, "settings", name)
 
-        predictions = self.planner.step(
-            "predictions.parquet",
-            "Every model's predictions and, in `metrics.parquet`, their metrics.",
-            layer="results",
-            function="icuflow.pipeline.evaluation.results:gather_results",
-            inputs={"scores": {s.name: s for steps in scores.values() for s in steps.values()}},
-        )
-        return self.planner.step(
-            "report.html",
-            "One self-contained page of results, with aggregates only.",
-            layer="results",
-            function="icuflow.pipeline.evaluation.report:write_report",
-            inputs={"predictions": predictions, "cohorts": self.cohorts, "bundles": bundles},
-            settings={"task": self.planner.name, "source": task.source, "question": question},
-            other_code=("pipeline/evaluation/report.html.jinja",),
-        )
-
-    def _members(self, steps: dict[str, Step]) -> dict[str, Step]:
-        return {name: steps[name] for name in sorted(self.planner.task.models)}
-
-    def _fit(
-        self, name: str, model: str, settings: dict[str, Any], representation: str, code: tuple[str]
-    ) -> Step:
-        task, fitted = self.planner.task, dict(self.preprocessing)
+        fitted = {**prepared.fitted, "definitions": self._definitions}
         if representation in ("summary", "graphs"):  # which impute nothing
             del fitted["imputer"]
-        location = ("tasks", self.planner.name, "settings", name)
-        return self.planner.step(
+        inputs: dict[str, Any] = {"tensors": tensors[task.source], "preprocessing": fitted}
+        if name in task.search:
+            self._searches[name] = self._search(name, model, fitting, tensors[task.source], code)
+        if search := self._searches.get(self.bases.get(name, name)):
+            inputs["search"] = search
+        bundle = self.bundles[name] = planner.step(
             f"models/{name}",
-            f"The bundle of `{model}`: a fit for each seed, calibration and preprocessing.",
+            f"The bundle of `{model.name}`: a fit for each seed, calibration and preprocessing.",
             layer="models",
             function="icuflow.workflow.fitting:fit_model",
-            inputs={"tensors": self.tensors[task.source][representation], "preprocessing": fitted},
-            settings={
-                "family": self.family,
-                "model": model,
-                "settings": settings,
-                "seeds": sorted(task.seeds),
-                **self.calibration,
-            },
+            inputs=inputs,
+            settings={**fitting, "seeds": task.seeds, **prepared.fit_settings}
+            | ({"changes": changes} if changes and search else {}),
             other_code=code,
-            additive_settings=("seeds", *self.calibration),
+            additive=("seeds", "changes", "search", "preprocessing", *prepared.fit_settings),
             uses_gpu=True,
-            validate=partial(_validate, self.family, model, settings, location),
+            validate=partial(_check_settings, model, settings, location),
         )
+        for source in task.sources:
+            inputs = {"bundle": bundle, "tensors": tensors[source]}
+            self._score(source, name, "score_model", inputs, code)
+        if model.name in _EXPLAINED and changes is None:
+            self.explanations[name] = planner.step(
+                f"explanations/{name}.json",
+                f"What `{name}` relies on over the test patients, checked by deletion.",
+                layer="results",
+                function="icuflow.workflow.importance:explain_cohort",
+                inputs={"bundle": bundle, "tensors": tensors[task.source]},
+                other_code=code,
+            )
+
+    def _search(
+        self,
+        name: str,
+        model: catalog.Entry,
+        fitting: dict[str, Any],
+        tensors: Step,
+        code: tuple[str, ...],
+    ) -> Step:
+        search = self.planner.task.search[name].model_dump()
+        location = ("tasks", self.planner.name, "search", name)
+        return self.planner.step(
+            f"searches/{name}.json",
+            f"The settings of `{name}` that did best on the validation patients, and all trials.",
+            layer="models",
+            function="icuflow.workflow.search:search_settings",
+            inputs={"tensors": tensors},
+            settings=fitting | search,
+            other_code=code,
+            additive=("trials", "minutes"),
+            uses_gpu=True,
+            validate=partial(_check_space, model, fitting["settings"], search["space"], location),
+        )
+
+    def _add_ensemble(self, names: list[str]) -> None:
+        def members(steps: dict[str, Step]) -> dict[str, Step]:
+            return {name: steps[name] for name in names}
+
+        self.bundles["ensemble"] = self.planner.step(
+            "models/ensemble",
+            "The mean of the other models, calibrated on patients that they held out.",
+            layer="results",  # it is made from their scores
+            function=f"icuflow.workflow.{_MODULES[self.prepared.family]}:fit_ensemble",
+            inputs={
+                "bundles": members(self.bundles),
+                "scores": members(self.scores[self.planner.task.source]),
+            },
+        )
+        for source, scored in self.scores.items():
+            inputs = {"bundle": self.bundles["ensemble"], "scores": members(scored)}
+            self._score(source, "ensemble", "score_ensemble", inputs, ())
 
     def _score(
         self,
@@ -117,28 +145,36 @@ class ModelPlanner:
         function: str,
         inputs: Mapping[str, Any],
         code: tuple[str, ...],
-    ) -> Step:
-        if self.family == "forecasters" and name != "ensemble":
-            inputs = {**inputs, "cohort": self.cohorts[source]}
-        return self.planner.step(
+    ) -> None:
+        if self.prepared.family == "forecasters" and name != "ensemble":
+            inputs = {**inputs, "cohort": self.prepared.cohorts[source]}
+        is_external = source != self.planner.task.source
+        self.scores[source][name] = self.planner.step(
             f"{source}/scores/{name}.predictions.parquet",
             f"Predictions of `{name}` for patients it was not trained on, and their metrics.",
             layer="results",
-            function=f"icuflow.workflow.{_MODULES[self.family]}:{function}",
+            function=f"icuflow.workflow.{_MODULES[self.prepared.family]}:{function}",
             inputs=inputs,
-            settings={
-                "name": name,
-                "source": source,
-                "is_external": source != self.planner.task.source,
-            },
+            settings={"name": name, "source": source, "is_external": is_external},
             other_code=code,
         )
 
 
-def _validate(
-    family: catalog.Family, model: str, settings: dict[str, Any], location: tuple[str, ...]
+# These import torch, so they are called only for a step that is due.
+
+
+def _check_settings(
+    model: catalog.Entry, settings: dict[str, Any], location: tuple[str, ...]
 ) -> None:
-    if settings:  # checking them imports torch
+    if settings:
         from icuflow.workflow.bundle import parse_settings
 
-        parse_settings(catalog.model_class(family, model), settings, location)
+        parse_settings(model.load(), settings, location)
+
+
+def _check_space(
+    model: catalog.Entry, settings: dict[str, Any], space: Any, location: tuple[str, ...]
+) -> None:
+    from icuflow.workflow.search import checked_space
+
+    checked_space(model.load(), settings, space, location)

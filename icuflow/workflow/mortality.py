@@ -1,23 +1,40 @@
 """The steps of an `icu-mortality` task."""
 
+from typing import Any
+
+from icuflow.errors import UserError
+from icuflow.pipeline.sources.layout import layout_of
 from icuflow.pipeline.store.step import Step
-from icuflow.pipeline.study import MortalityTask
-from icuflow.workflow.classification import plan_classification
-from icuflow.workflow.tasks import TaskPlanner
+from icuflow.pipeline.task_settings import MortalityTask
+from icuflow.workflow.classification import prepare_classification
+from icuflow.workflow.tasks import Prepared, TaskPlanner
+
+_OUTCOMES = {
+    "hospital": "Death in hospital",
+    "icu": "Death in the ICU",
+    "30-day": "Death within 30 days of ICU admission",
+}
 
 
-def plan_mortality(
+def prepare_mortality(
     planner: TaskPlanner, task: MortalityTask, sources: dict[str, dict[str, Step]]
-) -> list[Step]:
+) -> Prepared:
     tables = {}
-    for source in task.sources:
-        common = sources[source]
+    for source in planner.sources:
+        common, layout = sources[source], layout_of(planner.study.sources[source].kind)
+        if task.outcome not in layout.outcomes and not planner.is_scoring:
+            raise UserError(
+                f"tasks.{planner.name}.outcome: {layout.title} does not record {task.outcome!r}."
+            )
+        needed = task.queried_tables | ({"events"} if planner.is_scoring else set())
         cohort = planner.cohort_step(
             source,
-            "People at their first ICU stay, alive and in the unit when the window ends.",
-            {"window_hours": task.window_hours, "min_age": planner.min_age(source)},
-            function="icuflow.pipeline.cohort:build_mortality_cohort",
-            inputs={"patients": common["patients"], "stays": common["stays"]},
+            "People at their first ICU stay, alive and in the unit when the window ends."
+            if task.shortest_stay_hours >= task.window_hours
+            else "People at their first ICU stay, which may end within the window.",
+            _rules(planner, task, source) | {"keeps_unit_type": task.unit_type},
+            function="icuflow.pipeline.icu_cohort:build_mortality_cohort",
+            inputs={"tables": _tables(common, needed)},
             sql=("cohorts/icu_mortality", "cohorts/split"),
         )
         observations = planner.step(
@@ -30,5 +47,37 @@ def plan_mortality(
             checks=("concepts_are_observed",),
         )
         tables[source] = {"cohort": cohort, "observations": observations}
-    question = f"Death in hospital, predicted at hour {task.window_hours} of the first ICU stay"
-    return plan_classification(planner, tables, task.window_hours, "hour", question)
+    outcome = "The study's own label" if task.label_sql else _OUTCOMES[task.outcome]
+    question = f"{outcome}, predicted at hour {task.window_hours} of the first ICU stay"
+    return prepare_classification(
+        planner, tables, question, task.folds, "hour", task.window_hours, task.bin_hours
+    )
+
+
+def plan_leakage_audit(planner: TaskPlanner, task: MortalityTask, common: dict[str, Step]) -> Step:
+    return planner.step(
+        "evaluation/leakage.parquet",
+        "What the length of a record gives away, in our cohort and among all first stays.",
+        layer="results",
+        function="icuflow.pipeline.evaluation.leakage:audit_leakage",
+        inputs={"tables": _tables(common, task.queried_tables | {"events"})},
+        settings=_rules(planner, task, task.source) | planner.choice,
+        sql=("cohorts/icu_mortality", "features/observations", "evaluation/record", "macros"),
+    )
+
+
+def _tables(common: dict[str, Step], needed: set[str]) -> dict[str, Step]:
+    return {name: step for name, step in common.items() if name in {"patients", "stays", *needed}}
+
+
+def _rules(planner: TaskPlanner, task: MortalityTask, source: str) -> dict[str, Any]:
+    # How long a stay will go on is unknown to whoever scores it.
+    longest = task.window_hours if planner.is_scoring else task.shortest_stay_hours
+    screening = {
+        "window_hours": task.window_hours,
+        "min_stay_hours": min(task.shortest_stay_hours, longest),
+        "min_age": planner.min_age(source),
+        "is_scoring": planner.is_scoring,
+    }
+    choice = task.model_dump(include={"outcome", "cohort_sql", "label_sql"})
+    return {"screening": screening, "choice": choice}

@@ -45,13 +45,19 @@ def _concepts_of(study: Study, source: str, tasks: list[str]) -> list[str]:
     return [concept for concept in offered if concept in wanted or not tasks]
 
 
-def plan_source(study: Study, name: str) -> dict[str, Step]:
+def plan_source(study: Study, name: str, is_scoring: bool = False) -> dict[str, Step]:
+    """A source that is only scored needs no outcomes."""
     tasks = [task for task in study.tasks if name in study.tasks[task].sources]
-    planner = _Planner(study, name, _concepts_of(study, name, tasks))
+    planner = _Planner(study, name, _concepts_of(study, name, tasks), is_scoring)
     planner.add_table("stays", "One row per ICU stay.", key="stay_id")
     planner.add_table("patients", "One row per person.", key="subject_id")
     planner.add_events()
-    if any(study.tasks[task].kind.startswith("kidney") for task in tasks):
+    if "demographics" in planner.layout.needs:
+        planner.add_table("demographics", "Ethnicity and insurance, for subgroups.")
+    queried = {table for task in tasks for table in study.tasks[task].queried_tables}
+    if queried & {*_CODED_TABLES, "conditions"} or any(
+        study.tasks[task].kind.startswith("kidney") for task in tasks
+    ):
         planner.add_conditions()
     if planner.layout.version_table:
         planner.add_row_counts()
@@ -59,8 +65,8 @@ def plan_source(study: Study, name: str) -> dict[str, Step]:
 
 
 class _Planner:
-    def __init__(self, study: Study, name: str, concepts: list[str]) -> None:
-        self.study, self.name = study, name
+    def __init__(self, study: Study, name: str, concepts: list[str], is_scoring: bool) -> None:
+        self.study, self.name, self.is_scoring = study, name, is_scoring
         self.source = study.sources[name]
         self.layout = layout_of(self.source.kind)
         self.derived = {
@@ -87,7 +93,9 @@ class _Planner:
         finders = {
             "csv": partial(locate.csv_table, self.source.path, table, advice),
             "challenge-records": partial(locate.challenge_records, self.source.path),
-            "challenge-outcomes": partial(locate.challenge_outcomes, self.source.path),
+            "challenge-outcomes": partial(
+                locate.challenge_outcomes, self.source.path, not self.is_scoring
+            ),
             "own-patients": partial(
                 locate.own_files, self.source.path, [self.source.patients.file]
             ),
@@ -122,7 +130,12 @@ class _Planner:
                 return "challenge:stage_records", raw, {}
             case "own-patients":
                 mapped = people.model_dump(exclude={"file", "static"}, exclude_none=True)
-                return "own_table:stage_patients", raw, {"mapped": mapped, **unit}
+                optional = list(people.OUTCOMES) if self.is_scoring else []
+                return (
+                    "own_table:stage_patients",
+                    raw,
+                    {"mapped": mapped, "optional": optional, **unit},
+                )
             case "own-events":
                 patients = self.staged("patients")
                 inputs = {**raw, "patients": patients, "patients_file": patients.inputs["raw"]}
@@ -132,7 +145,9 @@ class _Planner:
                 }
                 files = [file.model_dump(exclude={"file"}) for file in self.source.events]
                 return "own_table:stage_events", inputs, {"files": files, "static": static, **unit}
-        return "staging:stage_table", raw, self._staging_settings(table)
+        spec = self.layout.tables[table]
+        optional = [*spec.optional, *(spec.hindsight if self.is_scoring else ())]
+        return "staging:stage_table", raw, {"optional": optional, **self._staging_settings(table)}
 
     def _staging_settings(self, table: str) -> dict[str, Any]:
         """All of the dictionary's items are kept, so another choice of concepts reads no file."""

@@ -1,8 +1,10 @@
 """What the planning of every kind of task shares."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from icuflow.errors import UserError
+from icuflow.models.catalog import Family
 from icuflow.pipeline.concepts import available
 from icuflow.pipeline.sources.layout import layout_of
 from icuflow.pipeline.store.step import Step
@@ -13,6 +15,11 @@ _KIDNEY_CONCEPTS = (
     *("calcium", "phosphate", "albumin", "glucose", "hemoglobin", "wbc", "platelets"),
     *("heart_rate", "systolic_cuff", "diastolic_cuff", "weight"),
 )
+_NOT_ABOUT_INPUTS = {
+    *("source", "external", "models", "settings", "search", "experiments", "seeds", "folds"),
+    *("validation_share", "test_share", "test_groups", "split_seed", "cohort_sql", "label_sql"),
+    "shortest_stay_hours",
+}
 
 
 def task_concepts(study: Study, name: str) -> list[str] | None:
@@ -35,15 +42,35 @@ def task_concepts(study: Study, name: str) -> list[str] | None:
     return sorted({*(task.concepts or usual), *targets} - set(task.exclude_concepts))
 
 
+@dataclass(frozen=True)
+class Prepared:
+    """A task's steps up to its tensors. Tables are by source."""
+
+    family: Family
+    question: str
+    cohorts: dict[str, Step]
+    values: dict[str, Step]
+    """Measurements in clinical units."""
+    tensors: dict[str, dict[str, Step]]
+    """By source, then by representation."""
+    fitted: dict[str, Step]
+    """The `scaling` and the `imputer`."""
+    fit_settings: dict[str, Any]
+
+
 class TaskPlanner:
-    def __init__(self, study: Study, name: str) -> None:
+    def __init__(self, study: Study, name: str, bundled: dict[str, Step] | None = None) -> None:
+        """With a bundle's preprocessing, the task only scores its external source."""
         self.study, self.name, self.task = study, name, study.tasks[name]
+        self.bundled, self.is_scoring = bundled, bundled is not None
+        self.sources = self.task.external if self.is_scoring else self.task.sources
         concepts = task_concepts(study, name)
         self.choice = {
             "concepts": concepts,
             "excluded": [] if concepts else self.task.exclude_concepts,
         }
         known = {n: c for n, c in study.concepts.items() if concepts is None or n in concepts}
+        self.concepts = known
         self.aggregates = {n: c.aggregate for n, c in known.items() if c.aggregate != "mean"}
         self.summed = [name for name, rule in self.aggregates.items() if rule == "sum"]
         self.labs = [name for name, concept in known.items() if concept.kind == "lab"]
@@ -60,18 +87,42 @@ class TaskPlanner:
     def cohort_step(
         self, source: str, description: str, settings: dict[str, Any], **fields: Any
     ) -> Step:
-        is_external = source != self.task.source
+        task, is_external = self.task, source != self.task.source
         split = {
-            "test_groups": [] if is_external else sorted(self.task.test_groups),
-            "split_seed": None if is_external else self.task.split_seed,
+            "test_groups": [] if is_external else sorted(task.test_groups),
+            "seed": None if is_external else task.split_seed,
+            "validation": 0 if is_external else task.validation_share,
+            "test": 0 if is_external else task.test_share,
         }
         return self.step(
             f"{source}/cohort.parquet",
             description,
             layer="cohort",
-            settings=settings | split,
+            settings=settings | {"split": split},
             checks=("key_is_unique", "splits_are_disjoint"),
             **fields,
+        )
+
+    def definitions(self) -> Step:
+        """What a bundle needs to make the same inputs from other raw files."""
+        task, source = self.task, self.study.sources[self.task.source]
+        parts = [part for concept in self.concepts.values() for part in concept.derive_from]
+        concepts = {name: self.study.concepts[name] for name in sorted({*self.concepts, *parts})}
+        definitions = {
+            "source": source.model_dump(exclude={"path"}, exclude_unset=True),
+            "task": task.model_dump(exclude=_NOT_ABOUT_INPUTS)
+            | {"concepts": self.choice["concepts"]},
+            "concepts": {
+                name: concept.model_dump(by_alias=True, exclude_none=True)
+                for name, concept in concepts.items()
+            },
+        }
+        return self.step(
+            "preprocessing/definitions.json",
+            "The concepts and the window, which each bundle carries.",
+            function="icuflow.pipeline.carried:write_definitions",
+            inputs={},
+            settings={"definitions": definitions},
         )
 
     def min_age(self, source: str) -> float:

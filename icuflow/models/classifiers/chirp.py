@@ -6,35 +6,44 @@ All edges into a variable's node come from the one visit node, so attention ther
 All edges from it carry the same message, so only their scores are computed edge by edge.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from icuflow.models.contract import require_within
+from icuflow.models.classifying import Classifier, ClassifierSettings
+from icuflow.models.contract import require_multiple, require_within
+from icuflow.models.edge_scores import Edges
+from icuflow.models.imbalance import GraphImbalance
 from icuflow.models.inputs import Examples, Graphs, Star
-from icuflow.models.network import Network
-from icuflow.models.trainer import TrainingSettings
+from icuflow.models.layers import Dropout, shifted_exp, sum_by
 
 
 @dataclass(frozen=True)
-class ChirpSettings(TrainingSettings):
+class ChirpSettings(ClassifierSettings):
+    learning_rate: float = 2e-3
+    dropout: float = 0.1
+    imbalance: GraphImbalance = "none"
+    input_dropout: float = 0.25
     hidden_size: int = 64
     heads: int = 4
     layers: int = 2
     auxiliary_weight: float = 0.05
+    edges: Literal["both", "from_visit", "to_visit"] = "both"
+    edge_time: bool = True
+    typed_relations: bool = True
+    """If not, one relation serves vitals and labs, in both directions."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_within(self, 1, 4096, "hidden_size", "heads", "layers")
         require_within(self, 0, 100, "auxiliary_weight")
-        if self.hidden_size % self.heads:
-            raise ValueError("hidden_size must be a multiple of heads")
+        require_multiple(self, "hidden_size", "heads")
 
-
-def _sum_by(values: Tensor, owner: Tensor, owners: int) -> Tensor:
-    return values.new_zeros(owners, values.shape[1]).index_add_(0, owner, values)
+    @property
+    def node_types(self) -> int:
+        return 2 if self.typed_relations else 1
 
 
 class AttentionToVisit(nn.Module):
@@ -47,21 +56,15 @@ class AttentionToVisit(nn.Module):
         self.edge = nn.Linear(2, size, bias=False)
         self.score = nn.Parameter(nn.init.xavier_uniform_(torch.empty(heads, size // heads)))
 
-    def forward(self, nodes: Tensor, visits: Tensor, star: Star) -> Tensor:
-        stay, node = star.stay_of_node, star.node_of_edge
+    def forward(self, nodes: Tensor, visits: Tensor, edges: Edges) -> Tensor:
+        stay, node = edges.star.stay_of_node, edges.star.node_of_edge
         messages = self.source(nodes)
-        pairs = (messages + self.target(visits).index_select(0, stay)).index_select(0, node)
-        hidden = functional.leaky_relu_(pairs.addmm_(star.edge_features, self.edge.weight.T), 0.2)
-        scores = hidden @ torch.block_diag(*self.score).T  # [edge, head]
-
-        stay_of_edge = stay[node]
-        highest = scores.new_full((len(visits), len(self.score)), -torch.inf).scatter_reduce_(
-            0, stay_of_edge[:, None].expand_as(scores), scores.detach(), "amax"
-        )
-        weights = _sum_by((scores - highest[stay_of_edge]).exp(), node, len(nodes))
-        weights = weights / _sum_by(weights, stay, len(visits)).index_select(0, stay)
+        pairs = messages + self.target(visits).index_select(0, stay)
+        scores = edges.scores(pairs, self.edge.weight.T, self.score)
+        weights = sum_by(shifted_exp(scores, edges.stay, len(visits)), node, len(nodes))
+        weights = weights / sum_by(weights, stay, len(visits)).index_select(0, stay)
         weighted = messages.unflatten(1, self.score.shape) * weights[:, :, None]
-        return _sum_by(weighted.flatten(1), stay, len(visits))
+        return sum_by(weighted.flatten(1), stay, len(visits))
 
 
 class Update(nn.Module):
@@ -70,33 +73,41 @@ class Update(nn.Module):
     def __init__(self, settings: ChirpSettings) -> None:
         super().__init__()
         self.own = nn.Linear(settings.hidden_size, settings.hidden_size)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
         self.norm = nn.LayerNorm(settings.hidden_size)
 
     def forward(self, state: Tensor, messages: Tensor) -> Tensor:
-        return self.norm(state + self.dropout(torch.relu(self.own(state) + messages)))
+        return self.norm(state + self.dropout(self.own(state).add_(messages).relu_()))
 
 
 class Layer(nn.Module):
     def __init__(self, settings: ChirpSettings, is_last: bool) -> None:
         super().__init__()
-        size = settings.hidden_size
-        self.to_visit = nn.ModuleList(AttentionToVisit(size, settings.heads) for _ in range(2))
+        size, types = settings.hidden_size, settings.node_types
+        self.to_visit = nn.ModuleList(AttentionToVisit(size, settings.heads) for _ in range(types))
         self.update_visit = Update(settings)
+        self.hears_visit = settings.edges != "to_visit"
         # Nothing reads the variables' nodes after the last layer.
-        updated_types = range(0 if is_last else 2)
-        self.from_visit = nn.ModuleList(nn.Linear(size, size) for _ in updated_types)
-        self.update_nodes = nn.ModuleList(Update(settings) for _ in updated_types)
+        updated_types = range(0 if is_last else types)
+        self.from_visit = nn.ModuleList(
+            nn.Linear(size, size) if types > 1 else self.to_visit[0].source for _ in updated_types
+        )
+        self.update_nodes = nn.ModuleList(
+            Update(settings) if types > 1 else self.update_visit for _ in updated_types
+        )
 
     def forward(
-        self, visits: Tensor, nodes: list[Tensor], stars: list[Star]
+        self, visits: Tensor, nodes: list[Tensor], all_edges: list[Edges]
     ) -> tuple[Tensor, list[Tensor]]:
-        vitals, labs = (self.to_visit[i](nodes[i], visits, stars[i]) for i in range(2))
-        updated = [
-            update(nodes[i], self.from_visit[i](visits).index_select(0, stars[i].stay_of_node))
-            for i, update in enumerate(self.update_nodes)
-        ]
-        return self.update_visit(visits, vitals + labs), updated
+        gathered, updated = torch.zeros_like(visits), []
+        for kind, (states, edges) in enumerate(zip(nodes, all_edges, strict=True)):
+            gathered = gathered + self.to_visit[kind](states, visits, edges)
+            if self.update_nodes:
+                heard = self.from_visit[kind](visits) * self.hears_visit
+                updated.append(
+                    self.update_nodes[kind](states, heard.index_select(0, edges.star.stay_of_node))
+                )
+        return self.update_visit(visits, gathered), updated
 
 
 class NodeEncoder(nn.Module):
@@ -105,17 +116,22 @@ class NodeEncoder(nn.Module):
     def __init__(self, variables: int, features: int, size: int) -> None:
         super().__init__()
         self.identity = nn.Embedding(variables, size)
-        self.layers = nn.Sequential(
-            nn.Linear(features + size, size), nn.ReLU(), nn.Linear(size, size)
-        )
+        self.first, self.second = nn.Linear(features + size, size), nn.Linear(size, size)
 
     def forward(self, star: Star) -> Tensor:
-        return self.layers(torch.cat([star.features, self.identity(star.variable)], dim=1))
+        first, second = self.first, self.second
+        for_features, for_identity = first.weight.T.split([star.features.shape[1], len(first.bias)])
+        # The identity's share is the same for all the nodes of a variable.
+        shares = torch.addmm(first.bias, self.identity.weight, for_identity)
+        return second(
+            shares.index_select(0, star.variable).addmm_(star.features, for_features).relu_()
+        )
 
 
-class ChirpNet(Network):
+class ChirpNet(Classifier):
     representation = "graphs"
     Settings = ChirpSettings
+    settings: ChirpSettings
     presets = {
         # Table 2, and the authors' released training script.
         "paper": {
@@ -128,7 +144,8 @@ class ChirpNet(Network):
             "weight_decay": 3e-4,
             "schedule": "cosine",
             "warmup_steps": 500,
-            "balanced_sampling": True,
+            "imbalance": "balanced",
+            "input_dropout": 0.0,
             "averaged_epochs": 0.0,
             "epochs": 80,
             "patience": 8,
@@ -138,10 +155,10 @@ class ChirpNet(Network):
     def __init__(self, settings: ChirpSettings, example: Graphs) -> None:
         super().__init__(settings)
         size, variables = settings.hidden_size, len(example.is_lab)
-        self.auxiliary_weight = settings.auxiliary_weight
         self.encode_visit = nn.Linear(example.static.shape[1], size)
         self.encode_nodes = nn.ModuleList(
-            NodeEncoder(variables, example.node_features.shape[1], size) for _ in range(2)
+            NodeEncoder(variables, example.node_features.shape[1], size)
+            for _ in range(settings.node_types)
         )
         self.layers = nn.ModuleList(
             Layer(settings, is_last=depth == settings.layers - 1)
@@ -151,13 +168,28 @@ class ChirpNet(Network):
             nn.Linear(size, size), nn.ReLU(), nn.Dropout(settings.dropout), nn.Linear(size, 2)
         )
 
+    def stars(self, graphs: Graphs) -> list[Star]:
+        settings = self.settings
+        if settings.edges == "from_visit":  # then no observation can reach the readout
+            return []
+        if not settings.edge_time:
+            values_only = graphs.edge_features.new_tensor([0, 1])
+            graphs = replace(graphs, edge_features=graphs.edge_features * values_only)
+        is_lab = graphs.is_lab[graphs.node_variable]
+        is_shown = torch.ones_like(is_lab)
+        if self.training and settings.input_dropout:
+            is_shown = torch.rand(len(is_lab), device=is_lab.device) >= settings.input_dropout
+        types = [~is_lab, is_lab] if settings.typed_relations else [is_shown]
+        return [Star.of(graphs, is_type & is_shown) for is_type in types]
+
     def outputs(self, graphs: Graphs) -> Tensor:
         """[stay, 2]: the logit of death, and the logarithm of 1 + the days of stay."""
-        stars = Star.both(graphs)
+        stars = self.stars(graphs)
         visits = self.encode_visit(graphs.static)
-        nodes = [encode(star) for encode, star in zip(self.encode_nodes, stars, strict=True)]
+        nodes = [self.encode_nodes[kind](star) for kind, star in enumerate(stars)]
+        edges = [Edges(star, self.settings.heads) for star in stars]
         for layer in self.layers:
-            visits, nodes = layer(visits, nodes, stars)
+            visits, nodes = layer(visits, nodes, edges)
         return self.readout(visits)
 
     def forward(self, graphs: Graphs) -> Tensor:
@@ -167,5 +199,5 @@ class ChirpNet(Network):
         logits, lengths = self.outputs(batch.inputs).unbind(1)
         target = batch.length_of_stay_days.log1p()
         errors = (lengths - target.nan_to_num()) * target.isfinite()
-        mortality = functional.binary_cross_entropy_with_logits(logits, batch.label)
-        return mortality + self.auxiliary_weight * errors.square().mean()
+        auxiliary = self.settings.auxiliary_weight * errors.square().mean()
+        return self.cross_entropy(logits, batch.label) + auxiliary

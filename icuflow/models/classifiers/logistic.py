@@ -1,4 +1,7 @@
-"""Logistic regression on summary features, each replaced by its rank among training patients."""
+"""Logistic regression on summary features, each replaced by its rank among training patients.
+
+A rank's distance from the middle is a feature too, since both ends of a range are often dangerous.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,6 +13,7 @@ from sklearn.metrics import log_loss
 from torch import Tensor
 
 from icuflow.models.contract import Curve, Fit, Model
+from icuflow.models.imbalance import FlatImbalance, resample
 from icuflow.models.inputs import Examples, Summaries
 
 _PERCENTILES = np.linspace(1, 99, 50)
@@ -17,8 +21,9 @@ _PERCENTILES = np.linspace(1, 99, 50)
 
 @dataclass(frozen=True)
 class LogisticSettings:
-    penalties: tuple[float, ...] = (300, 100, 30, 10, 3)
+    penalties: tuple[float, ...] = (300, 100, 30, 10)
     """Strengths of the L2 penalty to try. The one with the least validation loss is kept."""
+    imbalance: FlatImbalance = "none"
 
     def __post_init__(self) -> None:
         if not self.penalties or min(self.penalties) <= 0:
@@ -35,7 +40,7 @@ class Logistic(Model):
         self.learned: dict[str, np.ndarray] = {}
 
     def _ranks(self, inputs: Summaries) -> np.ndarray:
-        """From -0.5 to 0.5, with ties at their middle and missing values at 0."""
+        """From -0.5 to 0.5, with ties at their middle and missing values at 0; then their sizes."""
         features = inputs.flat().numpy()
         ranks = np.empty(features.shape)
         for index, (values, knots) in enumerate(
@@ -45,14 +50,16 @@ class Logistic(Model):
             ranks[:, index] = np.where(
                 np.isnan(values), 0, (below + up_to) / (2 * len(knots)) - 0.5
             )
-        return ranks
+        return np.hstack([ranks, np.abs(ranks)], dtype=np.float32)
 
     def fit(self, train: Examples, validation: Examples, fit: Fit) -> Curve:
+        train = resample(train, self.settings.imbalance, fit.seed)
         measured = [column[~np.isnan(column)] for column in train.inputs.flat().numpy().T]
         knots = [np.percentile(values if values.size else 0, _PERCENTILES) for values in measured]
         self.learned = {"knots": np.array(knots)}
         ranks, held_out = self._ranks(train.inputs), self._ranks(validation.inputs)
-        regression = LogisticRegression(max_iter=1000, warm_start=True)
+        weights = "balanced" if self.settings.imbalance == "weighted" else None
+        regression = LogisticRegression(max_iter=1000, warm_start=True, class_weight=weights)
         least_loss = np.inf
         for done, penalty in enumerate(self.settings.penalties, start=1):
             regression.set_params(C=1 / penalty).fit(ranks, train.label.numpy())
@@ -61,12 +68,12 @@ class Logistic(Model):
                 least_loss = loss
                 self.learned["weights"] = regression.coef_[0].copy()
                 self.learned["intercept"] = regression.intercept_.copy()
-            fit.progress(done, len(self.settings.penalties))
+            fit.progress(done / len(self.settings.penalties))
         return []
 
     def predict(self, inputs: Summaries) -> Tensor:
         return torch.tensor(
-            self._ranks(inputs) @ self.learned["weights"] + self.learned["intercept"]
+            self._ranks(inputs) @ self.learned["weights"].astype(float) + self.learned["intercept"]
         )
 
     def state(self) -> dict[str, np.ndarray]:

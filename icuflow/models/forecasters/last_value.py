@@ -1,24 +1,17 @@
 """The baseline that every forecast must beat: nothing changes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 from torch import Tensor
 
-from icuflow.models.contract import Curve, Fit, Model
+from icuflow.models.contract import Curve, Fit, Model, NoSettings
 from icuflow.models.inputs import Examples
 from icuflow.models.windows import Windows
 
 
-@dataclass(frozen=True)
-class NoSettings:
-    pass
-
-
 class LastValue(Model):
     representation = "daily"
-    Settings = NoSettings
     is_random = False
 
     def __init__(self, settings: NoSettings, example: Windows) -> None:

@@ -66,7 +66,9 @@ class LightGBM(Boosted):
             changes = [(x, change[:, target, horizon]) for x, change in tables]
             fitting, stopping = ((x[y.isfinite()], y[y.isfinite()]) for x, y in changes)
             if len(fitting[1]) > 1 and len(stopping[1]):
-                curves.append(self.boost(f"{target}-{horizon}", "l1", fitting, stopping, fit))
+                output = f"{target}-{horizon}"
+                curves.append(self.boost(output, {"objective": "l1"}, fitting, stopping, fit))
+                fit.progress(len(curves) / train.label[0].numel())
         return curves[0] if curves else []
 
     def predict(self, inputs: Windows) -> Tensor:

@@ -11,7 +11,7 @@ from icuflow.models.inputs import Examples
 from icuflow.models.layers import EncoderBlock, Heads, sinusoids
 from icuflow.models.windows import Windows
 
-_WINDOWS_FOR_ATTENTION = 256
+_WINDOWS_FOR_ATTENTION = 128
 
 
 @dataclass(frozen=True)
@@ -30,24 +30,29 @@ class Transformer(Forecaster):
         self.projection = nn.Linear(self.features + self.statics, size)
         self.positions = nn.Buffer(sinusoids(self.steps, size), persistent=False)
         self.attentions = [Heads(size, settings.heads) for _ in range(settings.layers)]
-        self.blocks = nn.Sequential(*(EncoderBlock(a, settings.dropout) for a in self.attentions))
+        self.blocks = nn.ModuleList(EncoderBlock(a, settings.dropout) for a in self.attentions)
         self.output = nn.Linear(size, self.targets * self.horizons)
 
-    def _embed(self, steps: Tensor, static: Tensor) -> Tensor:
+    def embed(self, steps: Tensor, static: Tensor) -> Tensor:
         return self.projection(with_static(steps, static)) + self.positions
 
     def change(self, steps: Tensor, static: Tensor) -> Tensor:
-        return self.output(self.blocks(self._embed(steps, static))[:, -1])
+        state, (*inner, last) = self.embed(steps, static), self.blocks
+        for block in inner:
+            state = block(state)
+        return self.output(last(state, only=slice(-1, None)))
 
     @torch.no_grad()
-    def findings(self, validation: Examples) -> dict[str, Any]:
-        """Attention averaged over windows, as [block][head][query step][key step]."""
+    def attention(self, windows: Windows) -> Tensor:
+        """Where the last step looks, averaged over the windows, as [block, head, step]."""
         self.eval()
-        windows = validation.at_most(_WINDOWS_FOR_ATTENTION).inputs.to(self.positions.device)
-        state, maps = self._embed(self.sequence(windows), windows.static), []
+        windows = windows.to(self.device)
+        state, maps = self.embed(self.sequence(windows), windows.static), []
         for attention, block in zip(self.attentions, self.blocks, strict=True):
-            query, key, _ = attention.project(state, state)
-            weights = (query @ key.mT / query.shape[3] ** 0.5).softmax(dim=3).mean(dim=0)
-            maps.append(weights.double().round(decimals=4).tolist())
+            maps.append(attention.weights(state[:, -1:], state).mean(dim=0)[:, 0])
             state = block(state)
-        return {"attention": maps}
+        return torch.stack(maps).cpu()
+
+    def findings(self, validation: Examples) -> dict[str, Any]:
+        maps = self.attention(validation.at_most(_WINDOWS_FOR_ATTENTION).inputs)
+        return {"attention": maps.double().round(decimals=4).tolist()}

@@ -1,1 +1,1 @@
-"""From predictions to metrics and the report."""
+"""From predictions and cohorts to tables of aggregates."""

@@ -1,11 +1,16 @@
 """Intervals from resamples of patients. A resample is a weight for each, so many score at once."""
 
 from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 RESAMPLES = 1000
+Measure = Callable[[np.ndarray], dict[str, np.ndarray]]
+"""From weights as [patient, resample] to each metric by resample, NaN where it has no value."""
+
 _CELLS_AT_ONCE = 1_000_000
 _SCHEMA = {
     "metric": pl.String,
@@ -14,38 +19,52 @@ _SCHEMA = {
 }
 
 
-def with_intervals(
-    measure: Callable[[np.ndarray], dict[str, np.ndarray]],
-    patients: int,
-    why_no_value: str,
-    why_no_interval: str | None,
-) -> pl.DataFrame:
-    """`measure` maps weights [resample, patient] to each metric, NaN where it has no value."""
-    random, parts = np.random.default_rng(0), []
-    at_once = max(1, _CELLS_AT_ONCE // patients)
-    for start in range(0, 0 if why_no_interval else RESAMPLES, at_once):
-        count = min(at_once, RESAMPLES - start)
-        draws = (
-            random.integers(patients, size=(count, patients)) + patients * np.arange(count)[:, None]
-        )
-        weights = np.bincount(draws.ravel(), minlength=count * patients).reshape(count, patients)
-        parts.append(measure(weights.astype(float)))
+@lru_cache(maxsize=1)
+def _weights(patients: int) -> list[np.ndarray]:
+    """The same for every model, which is what pairs their differences."""
+    random, at_once = np.random.default_rng(0), max(8, _CELLS_AT_ONCE // patients)
+    counts = np.empty((RESAMPLES, patients), np.uint8)
+    for row in counts:
+        row[:] = np.bincount(random.integers(patients, size=patients), minlength=patients)
+    return [counts[start : start + at_once].T.copy() for start in range(0, RESAMPLES, at_once)]
 
-    rows: list[tuple[object, ...]] = []
-    for name, [value] in measure(np.ones((1, patients))).items():
+
+def observed(measure: Measure, patients: int) -> dict[str, np.ndarray]:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return measure(np.ones((patients, 1)))
+
+
+def resampled(measure: Measure, patients: int) -> dict[str, np.ndarray]:
+    """Each metric for the patients as they are, and then for each resample."""
+    parts = [observed(measure, patients)]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        parts += [measure(weights.astype(float)) for weights in _weights(patients)]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def with_intervals(
+    values: dict[str, np.ndarray], why_no_value: str = "too few patients", why_no_interval: str = ""
+) -> pl.DataFrame:
+    """A row per metric: `value`, its 95% interval `low` to `high`, and a `note` if it has none."""
+    rows: list[tuple[Any, ...]] = []
+    for name, draws in values.items():
+        value, others = draws[0], draws[1:][np.isfinite(draws[1:])]
         if not np.isfinite(value):
             rows.append((name, None, None, None, f"cannot be estimated: {why_no_value}"))
-        elif why_no_interval:
-            rows.append(
-                (name, value, None, None, f"the interval cannot be estimated: {why_no_interval}")
-            )
+        elif why_no_interval or not others.size:
+            note = f"the interval cannot be estimated: {why_no_interval or why_no_value}"
+            rows.append((name, value, None, None, note))
         else:
-            resampled = np.concatenate([part[name] for part in parts])
-            bounds = np.percentile(resampled[np.isfinite(resampled)], [2.5, 97.5])
-            rows.append((name, value, *bounds, None))
+            rows.append((name, value, *np.percentile(others, [2.5, 97.5]), None))
     return pl.DataFrame(rows, _SCHEMA, orient="row")
 
 
 def not_estimated(metrics: tuple[str, ...], reason: str) -> pl.DataFrame:
-    rows = [(name, None, None, None, f"cannot be estimated: {reason}") for name in metrics]
-    return pl.DataFrame(rows, _SCHEMA, orient="row")
+    return with_intervals(dict.fromkeys(metrics, np.array([np.nan])), reason)
+
+
+def labelled(rows: pl.DataFrame, **keys: Any) -> pl.DataFrame:
+    """With constant columns in front."""
+    types = {name: pl.Int64 if isinstance(key, int) else None for name, key in keys.items()}
+    constants = {name: pl.lit(key, types[name]) for name, key in keys.items()}
+    return rows.with_columns(**constants).select(*keys, *rows.columns)

@@ -24,7 +24,7 @@ def build_graphs(
     observations: Path,
     scaling: Path,
     labs: list[str],
-    steps: int,
+    length: int,
 ) -> Summary:
     stays = pl.read_parquet(cohort, glob=False)
     variables, scaler = read_scaler(scaling, "events")
@@ -35,7 +35,7 @@ def build_graphs(
     scaled = scaler.apply(series.values, series.each(series.variable))
     features = series.statistics(scaled) | {"count": np.log1p(series.counts)}
     edges = np.empty((len(scaled), 2), np.float32)
-    edges[:, 0], edges[:, 1] = series.elapsed / steps, scaled
+    edges[:, 0], edges[:, 1] = series.elapsed / length, scaled
     save_tensors(
         build.out,
         stays,

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from icuflow.pipeline.features.imputation import MOST_ROWS, Imputer
+from icuflow.pipeline.features.imputation import MOST_ROWS, Imputer, publish_imputer
 from icuflow.pipeline.features.observations import keys_of
 from icuflow.pipeline.features.scaling import read_scaler
 from icuflow.pipeline.features.tensor_files import save_tensors, static_features
@@ -63,10 +63,7 @@ def fit_imputer(
     for rows, _, _ in _carried(training, hourly, scaling, summed):
         share = MOST_ROWS / (training.height * rows.shape[1])
         samples.append(rows[random.random(rows.shape[:2]) < share])
-    sample = np.concatenate(samples)
-    imputer = Imputer.fit(sample, targets=range(sample.shape[1] - 2))
-    imputer.save(build.out)
-    return Summary({"rows fitted on": len(sample), "variables modelled": len(imputer.predictors)})
+    return publish_imputer(build, np.concatenate(samples), samples[0].shape[1] - 2)
 
 
 def build_hourly_tensors(
@@ -91,7 +88,7 @@ def build_hourly_tensors(
         values[part], mask[part], since_seen[part] = filled[..., : len(variables)], seen, since
         imputed += int(np.isnan(rows).sum())
         done += len(rows)
-        build.progress("stays", done, stays.height)
+        build.progress("imputing", done / stays.height)
     tensors = {"values": values, "mask": mask, "since_seen": since_seen}
     save_tensors(build.out, stays, static_features(stays, scaling), variables=variables, **tensors)
     return Summary({"shape": " x ".join(map(str, shape)), "share imputed": imputed / values.size})

@@ -24,11 +24,13 @@ def build_hourly_table(
     aggregates: dict[str, str],
     steps: int,
     unit: str,
+    width: float,
 ) -> Summary:
+    """A step is `width` units long, and is named by its start."""
+    starts = np.arange(steps) * (int(width) if width == int(width) else width)
     concepts, keys = concepts_in(observations), keys_of(pl.read_parquet(cohort, glob=False))
-    schema = pa.schema(
-        {keys.name: pa.int64(), unit: pa.int64(), **dict.fromkeys(concepts, pa.float64())}
-    )
+    index_types = {keys.name: pa.int64(), unit: pa.array(starts).type}
+    schema = pa.schema(index_types | dict.fromkeys(concepts, pa.float64()))
     observed = 0
     with database.connect(build, {}) as db, pq.ParquetWriter(build.out, schema) as writer:
         register_aggregates(db, aggregates)
@@ -38,7 +40,7 @@ def build_hourly_table(
         for start in range(0, len(keys), _STAYS_AT_ONCE):
             ids = keys[start : start + _STAYS_AT_ONCE].to_numpy()
             rows.filter(f"example BETWEEN {ids[0]} AND {ids[-1]}").create_view("observations")
-            database.create(db, "cells", "features/hourly", steps=steps)
+            database.create(db, "cells", "features/hourly", steps=steps, width=width)
             cells = db.table("cells").pl()
             observed += cells.height
             grid = np.full((len(concepts), len(ids), steps), np.nan)
@@ -47,7 +49,7 @@ def build_hourly_table(
                 np.searchsorted(ids, cells["example"].to_numpy()),
                 cells["step"].to_numpy(),
             ] = cells["value"].to_numpy()
-            index = [np.repeat(ids, steps), np.tile(np.arange(steps), len(ids))]
+            index = [np.repeat(ids, steps), np.tile(starts, len(ids))]
             values = [pa.array(column.ravel(), from_pandas=True) for column in grid]
             writer.write_table(pa.table([*index, *values], schema=schema))
     return Summary({"share observed": observed / max(1, len(keys) * steps * len(concepts))})

@@ -12,6 +12,8 @@ from pathlib import Path
 import lightgbm
 import numpy as np
 
+from icuflow.pipeline.store.step import Build, Summary
+
 MOST_ROWS = 20_000
 """About how many rows to fit on."""
 _ROUNDS = 2
@@ -98,6 +100,13 @@ class Imputer:
             for models in saved["rounds"]
         ]
         return cls({int(target): p for target, p in saved["predictors"].items()}, rounds)
+
+
+def publish_imputer(build: Build, sample: np.ndarray, variables: int) -> Summary:
+    """Columns after the first `variables` only help to predict."""
+    imputer = Imputer.fit(sample, targets=range(variables))
+    imputer.save(build.out)
+    return Summary({"rows fitted on": len(sample), "variables modelled": len(imputer.predictors)})
 
 
 def _predict(model: lightgbm.Booster, inputs: np.ndarray) -> np.ndarray:

@@ -17,23 +17,23 @@ def build_summary(
     observations: Path,
     scaling: Path,
     summed: list[str],
-    steps: int,
+    length: int,
 ) -> Summary:
     """In clinical units, and NaN where there is no measurement to go by."""
     stays = pl.read_parquet(cohort, glob=False)
     variables, _ = read_scaler(scaling, "events")
     series = Series.read(observations, stays, variables)
-    statistics = _statistics(series, np.isin(variables, summed), steps)
-    features = np.full((stays.height, len(variables), len(statistics)), np.nan, np.float32)
-    features[..., list(statistics).index("count")] = 0
+    statistics = _statistics(series, np.isin(variables, summed), length)
+    of_nothing = np.array([0 if name == "count" else np.nan for name in statistics], np.float32)
+    features = np.tile(of_nothing, (stays.height, len(variables), 1))
     features[series.stay, series.variable] = np.column_stack(list(statistics.values()))
     names = [f"{variable}_{statistic}" for variable in variables for statistic in statistics]
-    flat = features.reshape(stays.height, -1)
-    save_tensors(build.out, stays, static_features(stays, scaling), variables=names, features=flat)
+    tensors = {"features": features.reshape(stays.height, len(names)), "of_nothing": of_nothing}
+    save_tensors(build.out, stays, static_features(stays, scaling), variables=names, **tensors)
     return Summary({"features": len(names)})
 
 
-def _statistics(series: Series, is_summed: np.ndarray, steps: int) -> dict[str, np.ndarray]:
+def _statistics(series: Series, is_summed: np.ndarray, length: int) -> dict[str, np.ndarray]:
     values, time = series.values, series.elapsed
     statistics = series.statistics(values)
 
@@ -49,9 +49,9 @@ def _statistics(series: Series, is_summed: np.ndarray, steps: int) -> dict[str, 
             "first": values[series.starts],
             "change": statistics["last"] - values[series.starts],
             "slope": np.where(is_spread, slope, np.nan),
-            "first_half": over(time < steps / 2),
-            "second_half": over(time >= steps / 2),
-            "last_quarter": over(time >= steps * 3 / 4),
+            "first_half": over(time < length / 2),
+            "second_half": over(time >= length / 2),
+            "last_quarter": over(time >= length * 3 / 4),
             "first_time": time[series.starts],
             "last_time": time[series.ends],
         }

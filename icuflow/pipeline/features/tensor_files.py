@@ -9,6 +9,7 @@ import torch
 
 from icuflow.pipeline.features.scaling import read_scaler
 
+_BY_ROW = {"stay_id": "i8", "fold": "i1", "label": "f4", "length_of_stay_days": "f4"}
 _CATEGORIES = {
     "sex": ("female", "male"),
     "unit_type": ("medical", "surgical", "mixed", "coronary", "cardiac_surgery", "neuro"),
@@ -36,7 +37,7 @@ def save_tensors(
         "subject_id": rows["subject_id"].to_list(),
         "split": rows["split"].to_list(),
     }
-    for name, kind in (("stay_id", "i8"), ("label", "f4"), ("length_of_stay_days", "f4")):
+    for name, kind in _BY_ROW.items():
         if name in rows:
             contents[name] = rows[name].to_numpy().astype(kind)
     # Through a Python file, a full disk raises OSError.

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from icuflow.pipeline.features.hourly import carry_forward
-from icuflow.pipeline.features.imputation import MOST_ROWS, Imputer
+from icuflow.pipeline.features.imputation import MOST_ROWS, Imputer, publish_imputer
 from icuflow.pipeline.features.scaling import fit_variable, read_scaler
 from icuflow.pipeline.features.tensor_files import save_tensors, static_features
 from icuflow.pipeline.kidney.cohorts import ORIGIN_KEY
@@ -90,10 +90,7 @@ def fit_imputer(build: Build, cohort: Path, daily: Path, scaling: Path) -> Summa
     for days in _carried(daily, training, variables):
         is_drawn = random.random(len(days.keys)) < MOST_ROWS / training.height
         samples.append(scaler.apply(days.carried[is_drawn]))
-    sample = np.concatenate(samples)
-    imputer = Imputer.fit(sample, targets=range(len(variables)))
-    imputer.save(build.out)
-    return Summary({"rows fitted on": len(sample), "variables modelled": len(imputer.predictors)})
+    return publish_imputer(build, np.concatenate(samples), len(variables))
 
 
 def build_daily_tensors(
@@ -117,10 +114,10 @@ def build_daily_tensors(
         keys.append(days.keys)
         values.append(mice.transform(scaler.apply(days.carried).astype(np.float32)))
         days_since.append(days.days_since)
-        build.progress("days", sum(map(len, keys)), 0)
+        build.progress("imputing", (days.keys[-1] >> 20) / max(1, origins[-1, "record"]))
 
     static = static_features(origins, scaling)
-    static["years_on_record"] = np.log1p(origins["day_of_record"].to_numpy() / 30) / 3
+    static["log_time_on_record"] = np.log1p(origins["day_of_record"].to_numpy() / 30) / 3
     static |= {flag: origins["flags"].to_numpy() >> bit & 1 for bit, flag in enumerate(flags)}
     so_far = [_record_so_far(daily, origins, target) for target in targets]
     for target, record, std in zip(targets, so_far, target_scaler.std, strict=True):

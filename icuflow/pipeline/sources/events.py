@@ -140,7 +140,7 @@ def _shards(
             shard = rows.filter(condition if number else f"{key} < {high} OR {key} IS NULL")
             shard.create_view(f"raw_{name}")
         yield
-        build.progress("parts", number + 1, len(ranges))
+        build.progress("checking values", (number + 1) / len(ranges))
 
 
 def _check_readings(db: database.Connection, queries: list[str], derived: list[str]) -> None:

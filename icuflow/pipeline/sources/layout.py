@@ -10,6 +10,10 @@ from icuflow.pipeline.settings import Settings
 
 class Table(Settings):
     columns: dict[str, Literal["integer", "number", "time", "text"]] = {}
+    optional: tuple[str, ...] = ()
+    """Columns that are empty if the file lacks them."""
+    hindsight: tuple[str, ...] = ()
+    """Columns about how a stay ended. They are optional when new patients are scored."""
     reader: Literal[
         "csv", "challenge-records", "challenge-outcomes", "own-patients", "own-events"
     ] = "csv"
@@ -34,6 +38,7 @@ class Layout(Settings):
     version_table: str | None = None
     """The table whose row count tells the release."""
     default_min_age: float = 18
+    outcomes: tuple[str, ...] = ("hospital",)
     needs: dict[str, tuple[str, ...]]
     """The tables behind each common table but `events`."""
     tables: dict[str, Table]

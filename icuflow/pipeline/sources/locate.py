@@ -72,12 +72,12 @@ def challenge_records(folder: Path) -> list[Path]:
     return files
 
 
-def challenge_outcomes(folder: Path) -> list[Path]:
+def challenge_outcomes(folder: Path, are_needed: bool) -> list[Path]:
     files = []
     for name, place in _challenge_sets(folder).items():
         expected = f"Outcomes-{name[-1]}.txt"
         found = _search(place.parent, re.escape(expected), depth=1)
-        if not found:
+        if are_needed and not found:
             raise UserError(f"{place.parent} has {place.name} but no {expected}.")
         files += found
     return files

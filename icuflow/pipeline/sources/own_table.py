@@ -22,6 +22,7 @@ _SEXES = dict.fromkeys(["f", "female", "woman"], "female") | dict.fromkeys(
 )
 _PATIENT_COLUMNS = {
     **dict.fromkeys(["subject_id", "sex", "group", "died", "kidney_failure"], "text"),
+    **dict.fromkeys(["ethnicity", "insurance"], "text"),
     **dict.fromkeys(["intime", "outtime", "follow_up"], "time"),
     "age": "number",
 }
@@ -65,12 +66,17 @@ def _decode(path: Path, text: pl.Series, meanings: dict[str, Any], tally: Tally)
 
 
 def stage_patients(
-    build: Build, raw: list[Path], mapped: dict[str, str], time_unit: str | None
+    build: Build,
+    raw: list[Path],
+    mapped: dict[str, str],
+    time_unit: str | None,
+    optional: list[str],
 ) -> Summary:
-    """A mapped column must be there. Any other is used if the file has it under our name."""
+    """A mapped column must be there, unless `optional`. Any other is used if it has our name."""
     [path], tally = raw, Tally()
     names = {"subject_id": "subject_id"} | mapped
-    present = columns_of(path, [name.lower() for name in names.values()])
+    present = columns_of(path, [raw.lower() for n, raw in names.items() if n not in optional])
+    names = {name: raw for name, raw in names.items() if raw.lower() in present}
     taken = {name.lower() for name in names.values()}
     names = {name: name for name in _PATIENT_COLUMNS if name in set(present) - taken} | names
     columns = {name: (raw_name, _PATIENT_COLUMNS[name]) for name, raw_name in names.items()}

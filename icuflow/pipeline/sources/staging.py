@@ -1,7 +1,7 @@
 """Streams a raw CSV table into typed Parquet, keeping only the columns and items in use."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -58,17 +58,20 @@ def stage_table(
     item_column: str | None = None,
     items: list[str] | None = None,
     items_are_patterns: bool = False,
+    optional: Iterable[str] = (),
 ) -> Summary:
     selection = _Selection(item_column, items or [], items_are_patterns) if item_column else None
     schema = pl.DataFrame(schema={name: _TYPES[columns[name]] for name in sorted(columns)})
     tally, absent = Tally(), set(items or [])
     with pq.ParquetWriter(build.out, schema.to_arrow().schema, compression="lz4") as writer:
         for path in raw:
-            for rows in typed_batches(path, columns, tally, selection):
-                writer.write_table(rows.to_arrow())
+            present = columns_of(path, sorted(set(columns) - set(optional)))
+            found = {name: kind for name, kind in columns.items() if name in present}
+            for rows in typed_batches(path, found, tally, selection):
+                writer.write_table(pl.concat([schema, rows], how="diagonal").to_arrow())
                 if item_column:
                     absent -= set(rows[item_column].unique().cast(pl.String))
-                build.progress("rows", tally.rows, 0)
+                build.progress("reading", 0)
     facts: dict[str, int | float | str] = {"raw rows": tally.rows}
     if selection and not items_are_patterns:
         facts["items with no row"] = ", ".join(sorted(absent)) or "none"

@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from icuflow import files
 from icuflow.errors import UserError
-from icuflow.pipeline.store import files
 from icuflow.pipeline.store.manifest import Manifest, Recipe, library_versions, manifest_path
 from icuflow.pipeline.store.step import (
     Build,
@@ -23,6 +23,7 @@ from icuflow.pipeline.store.step import (
     with_ancestors,
 )
 from icuflow.pipeline.store.workspace import Workspace
+from icuflow.pipeline.study import Study
 
 
 class BrokenRule(UserError):
@@ -36,8 +37,8 @@ class Builder:
     """Use it only while holding the workspace's lock."""
 
     workspace: Workspace
-    memory_gb: float
-    threads: int | None
+    study: Study
+    """For where and with what the steps may run, which is no part of their recipes."""
 
     def bring_up_to_date(self, step: Step, progress: Progress) -> bool:
         """Build the step unless it is up to date. Returns whether it was built."""
@@ -65,8 +66,10 @@ class Builder:
         out = draft / step.output
         (out.parent if out.suffix else out).mkdir(parents=True)
         scratch.mkdir()
+        study, resume = self.study, self._resume_folder(step, recipe)
+        cluster = study.cluster.model_dump() if study.cluster else None
         build = Build(
-            out, scratch, self._resume_folder(step, recipe), self.memory_gb, self.threads, progress
+            out, scratch, resume, study.memory_gb, study.threads, progress, study.folder, cluster
         )
         try:
             inputs = {role: self._paths(given) for role, given in step.inputs.items()}
@@ -97,8 +100,9 @@ class Builder:
         return given.locate() if isinstance(given, RawTable) else self.workspace.root / given.output
 
     def _resume_folder(self, step: Step, recipe: Recipe) -> Path:
-        settings = {k: v for k, v in recipe.settings.items() if k not in step.additive_settings}
-        key = files.digest_of([recipe.code, settings, recipe.inputs])
+        settings = {k: v for k, v in recipe.settings.items() if k not in step.additive}
+        parents = step.given_as(role for role in step.inputs if role not in step.additive)
+        key = files.digest_of([recipe.code, settings, [recipe.inputs[p.name] for p in parents]])
         folder = self.workspace.internal / "resume" / step.name / key
         for outdated in set(folder.parent.glob("*")) - {folder}:
             shutil.rmtree(outdated)

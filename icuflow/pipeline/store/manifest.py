@@ -8,8 +8,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from icuflow.files import digest_of, read_json, write_json
 from icuflow.pipeline.store.code import code_digests
-from icuflow.pipeline.store.files import digest_of, read_json, write_json
 from icuflow.pipeline.store.step import Check, Step, Summary
 
 _LIBRARIES = ("duckdb", "lightgbm", "miceforest", "numpy", "polars", "scikit-learn", "torch")

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-Progress = Callable[[str, int, int], None]
-"""Takes what is being done, the units finished and their total."""
+Progress = Callable[[str, float], None]
+"""Takes what is being done, and the share of it that is finished."""
 
 Rows = list[dict[str, Any]]
 
@@ -36,16 +36,19 @@ class Step:
     other_code: tuple[str, ...] = ()
     """Modules and templates that the function loads without an import statement."""
     checks: tuple[str, ...] = ()
-    additive_settings: tuple[str, ...] = ()
-    """Settings whose change leaves the work in `Build.resume` valid."""
+    additive: tuple[str, ...] = ()
+    """Settings and inputs whose change leaves the work in `Build.resume` valid."""
     uses_gpu: bool = False
     validate: Callable[[], object] | None = None
     """Raises UserError for bad settings. Called only if the step is due, as it may be slow."""
 
     @property
     def parents(self) -> list["Step | RawTable"]:
+        return self.given_as(self.inputs)
+
+    def given_as(self, roles: Iterable[str]) -> list["Step | RawTable"]:
         found: list[Step | RawTable] = []
-        for given in self.inputs.values():
+        for given in map(self.inputs.__getitem__, roles):
             found += given.values() if isinstance(given, Mapping) else [given]
         return list(dict.fromkeys(found))
 
@@ -83,6 +86,8 @@ class Build:
     memory_gb: float
     threads: int | None
     progress: Progress
+    study_folder: Path
+    cluster: dict[str, Any] | None
 
 
 @dataclass(frozen=True)

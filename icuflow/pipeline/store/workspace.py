@@ -9,8 +9,8 @@ from typing import Literal
 
 from filelock import FileLock, Timeout
 
+from icuflow import files
 from icuflow.errors import UserError
-from icuflow.pipeline.store import files
 from icuflow.pipeline.store.manifest import Manifest, Recipe, read_manifest
 from icuflow.pipeline.store.step import RawTable, Step
 
@@ -79,7 +79,7 @@ class Workspace:
         note = self.internal / "digests" / f"{table.name}.json"
         with suppress(FileNotFoundError, KeyError):
             return str(files.read_json(note)[stamp])
-        age = time.time() - max(path.stat().st_ctime for path in paths)
+        age = time.time() - max((path.stat().st_ctime for path in paths), default=0)
         digests = [(f"{path.parent.name}/{path.name}", files.sha256(path)) for path in paths]
         version = digests[0][1] if len(paths) == 1 else files.digest_of(digests)
         if age > _TIMESTAMP_RESOLUTION_SECONDS and self._marker.exists():

@@ -2,6 +2,7 @@
 -- The visits start at an adult's first measurement after CKD or a risk factor is known.
 -- The label is kidney failure within the horizon after the last visit. A negative needs evidence of
 -- follow-up to the horizon's end: the user's own, or else a later measurement or diagnosis.
+-- Scoring needs no label, but the record must reach the last visit.
 WITH eligible_days AS (
     SELECT subject_id, day, age
     FROM (SELECT subject_id, day, max(age) AS age FROM daily GROUP BY ALL)
@@ -67,6 +68,10 @@ SELECT
         WHEN starts_on IS NULL THEN 'not_eligible'
         WHEN failed_on <= predicted_on THEN 'has_failure'
         WHEN visits_made < $min_visits THEN 'few_visits'
+        WHEN $is_scoring THEN
+            CASE WHEN greatest(last_measured, last_coded, followed_to) <= predicted_on - $days_per_visit::INTEGER
+                THEN 'too_recent'
+            END
         WHEN label = 0 AND (followed_to >= horizon_end) IS NOT true THEN 'short_follow_up'
     END AS exclusion
 FROM followed

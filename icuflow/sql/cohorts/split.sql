@@ -1,4 +1,4 @@
--- One row per person, with their split. Key: subject_id.
+-- One row per person, with their split and fold. Key: subject_id.
 -- People are ranked within their stratum by a seeded hash of their id, so row order does not
 -- matter and new data moves few of them. Given test groups, those groups are the test set, and
 -- the rest is divided between training and validation in the usual ratio.
@@ -21,5 +21,10 @@ SELECT
         WHEN position < $train THEN 'train'
         WHEN position < $train + $validation THEN 'validation'
         ELSE 'test'
-    END AS split
+    END AS split,
+    CASE split
+        WHEN 'validation' THEN 0
+        WHEN 'train' THEN 1 + floor(position / $train * ($folds - 1))
+        ELSE -1
+    END::TINYINT AS fold
 FROM ranked

@@ -46,6 +46,8 @@ SELECT
         WHEN lower(hospitaldischargestatus) = 'expired' THEN true
         WHEN lower(hospitaldischargestatus) = 'alive' AND died_in_unit IS NOT true THEN false
     END AS died_in_hospital,
+    died_in_unit,
+    NULL::BOOLEAN AS died_in_30_days,
     unitdischargeoffset / 1440 AS length_of_stay_days,
     age_years AS age,
     CASE

@@ -8,6 +8,8 @@ SELECT
     CASE WHEN has_outtime THEN raw_patients.outtime ELSE TIMESTAMP '9999-01-01' END AS outtime,
     NULL::TIMESTAMP AS discharged_at,
     died AS died_in_hospital,
+    NULL::BOOLEAN AS died_in_unit,
+    NULL::BOOLEAN AS died_in_30_days,
     epoch(raw_patients.outtime - raw_patients.intime) / 86400 AS length_of_stay_days,
     age,
     NULL::TEXT AS unit_type,

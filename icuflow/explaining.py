@@ -1,0 +1,92 @@
+"""Writes the page about one patient. It holds their data, so it belongs in the workspace."""
+
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import polars as pl
+
+from icuflow.errors import UserError
+from icuflow.files import replacing
+from icuflow.pipeline.report.rendering import render
+from icuflow.pipeline.settings import require_known
+from icuflow.pipeline.store.workspace import Workspace
+from icuflow.workflow.bundle import Bundle
+from icuflow.workflow.patient import Patient, about_forecast, about_risk
+from icuflow.workflow.plan import Plan, require_current
+
+
+def explain(
+    study: str | Path,
+    id: str | int,
+    task: str | None = None,
+    model: str | None = None,
+    source: str | None = None,
+    threshold: float | None = None,
+    origin: str | None = None,
+) -> Path:
+    """The id is a stay's, or else a person's. By default: the one task, and its ensemble."""
+    plan = Plan.load(Path(study))
+    if task is None and len(plan.tasks) != 1:
+        raise UserError(f"Name a task. The study has: {', '.join(plan.tasks) or 'none'}.")
+    task = task or next(iter(plan.tasks))
+    require_known("task", [task], plan.tasks)
+    models, workspace = plan.tasks[task], Workspace(plan.study.workspace)
+    prepared, settings = models.prepared, plan.study.tasks[task]
+    model = model or ("ensemble" if "ensemble" in models.bundles else settings.models[0])
+    require_known("model", [model], models.bundles)
+    require_known("source", [source] if source else [], settings.sources)
+    sources = [source] if source else settings.sources
+    scored = [models.scores[name][model] for name in sources]
+    require_current(workspace, scored, f"icuflow run {study} --task {task}")
+
+    cohorts = {name: workspace.root / prepared.cohorts[name].output for name in sources}
+    source, rows = _find(cohorts, str(id))
+    patient = Patient(
+        Bundle.read(workspace.root / models.bundles[model].output),
+        rows,
+        cohorts[source],
+        workspace.root / prepared.values[source].output,
+        {kind: workspace.root / step.output for kind, step in prepared.tensors[source].items()},
+        workspace.root / prepared.fitted["scaling"].output,
+        {name: concept.unit for name, concept in plan.study.concepts.items()},
+    )
+    data: dict[str, Any]
+    if settings.kind == "kidney-forecast":
+        data = about_forecast(patient, origin)
+    elif settings.kind == "icu-mortality":
+        data = about_risk(patient, threshold, "hour", settings.window_hours, settings.bin_hours)
+    else:
+        data = about_risk(patient, threshold, "visit", settings.visits, 1)
+    who = {"id": str(id), "source": source, "split": rows[0, "split"], "model": model}
+    page = render("patient.html.jinja", question=prepared.question, data=data, **who)
+    path = workspace.root / f"tasks/{task}/{source}/patients/{model}-{quote(str(id), safe='')}.html"
+    with replacing(path) as partial:
+        partial.write_text(page, encoding="utf-8")
+    return path
+
+
+def _find(cohorts: dict[str, Path], wanted: str) -> tuple[str, pl.DataFrame]:
+    """The source, and the patient's numbered row there, or rows if they have forecast origins."""
+    found, reasons = {}, []
+    for source, cohort in cohorts.items():
+        origins = cohort.with_name("origins.parquet")
+        if (rows := _rows_of(origins if origins.exists() else cohort, wanted)).height:
+            found[source] = rows
+        reasons += _rows_of(cohort.with_name("excluded.parquet"), wanted)["reason"].to_list()
+    if len(found) > 1:
+        raise UserError(f"That id is in {' and '.join(found)}. Choose with --source.")
+    if not found:
+        why = f"It was excluded: {reasons[-1]}." if reasons else "No stay or person has it."
+        raise UserError(f"That id is not in the cohort. {why}")
+    return found.popitem()
+
+
+def _rows_of(table: Path, wanted: str) -> pl.DataFrame:
+    rows = pl.scan_parquet(table, glob=False).with_row_index("row")
+    for key in ("stay_id", "subject_id"):
+        if key in rows.collect_schema():
+            matches = rows.filter(pl.col(key).cast(pl.String) == wanted.strip()).collect()
+            if matches.height:
+                break
+    return matches

@@ -1,0 +1,83 @@
+"""One fit as a value that any process can run. It leaves its result in files, and is done once."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+from icuflow.errors import UserError
+from icuflow.files import read_json, replacing, write_json
+from icuflow.models.catalog import Entry
+from icuflow.models.contract import Curve, Fit
+from icuflow.models.merit import scores_of
+from icuflow.models.tensor_file import TensorFile
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Entry
+    settings: dict[str, Any]
+    tensors: Path
+    seed: int
+    fold: int
+    """The fold that is held out."""
+    weights: Path
+    threads: int
+    is_hopeless: Callable[[Curve], bool] | None = None
+    """Given for a trial of a search."""
+
+    @property
+    def is_done(self) -> bool:
+        return self.weights.exists()
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """Of a job that is done: its `curve`, `findings`, `device` and `seconds`, and for a trial
+        its `validation` scores and whether it `was_cut_short`."""
+        return dict(read_json(self.weights.with_suffix(".json")))
+
+    def share_done(self) -> float:
+        if self.is_done:
+            return 1.0
+        try:
+            return float(self.weights.with_suffix(".progress").read_text())
+        except (FileNotFoundError, ValueError):  # not begun, or being written
+            return 0.0
+
+    def run(self) -> None:
+        if not self.tensors.exists():
+            raise UserError(f"A worker cannot see {self.tensors}. All nodes need the workspace.")
+        started, kind = time.monotonic(), self.model.load()
+        train, validation = TensorFile(self.tensors, kind.representation).holding_out(self.fold)
+        checkpoint, progress = map(self.weights.with_suffix, (".checkpoint", ".progress"))
+        verdicts = [False]
+
+        def is_hopeless(curve: Curve) -> bool:
+            verdicts.append(bool(self.is_hopeless and self.is_hopeless(curve)))
+            return verdicts[-1]
+
+        fit = Fit(self.seed, checkpoint, lambda share: progress.write_text(str(share)), is_hopeless)
+        with threadpool_limits(self.threads):
+            torch.manual_seed(self.seed)
+            model = kind(kind.Settings(**self.settings), train.first())
+            curve = model.fit(train, validation, fit)
+            record = {
+                "curve": curve,
+                "findings": model.findings(validation),
+                "device": str(getattr(model, "device", "cpu")),
+                "seconds": time.monotonic() - started,
+            }
+            if self.is_hopeless:
+                scores = scores_of(model.predict(validation.inputs), validation.label)
+                record |= {"validation": scores, "was_cut_short": verdicts[-1]}
+        write_json(self.weights.with_suffix(".json"), record)
+        # The weights come last, since their presence says that the fit is finished.
+        with replacing(self.weights) as partial, partial.open("wb") as file:
+            np.savez(file, allow_pickle=False, **model.state())
+        checkpoint.unlink(missing_ok=True)
+        progress.unlink(missing_ok=True)

@@ -1,0 +1,44 @@
+"""Opens a `.pt` file as examples, mapped into memory so that parallel fits share one copy."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from icuflow.models.inputs import Examples, Graphs, Hourly, Inputs, Summaries
+from icuflow.models.windows import Windows
+
+_INPUTS: dict[str, type[Inputs]] = {
+    "summary": Summaries,
+    "hourly": Hourly,
+    "graphs": Graphs,
+    "daily": Windows,
+}
+
+
+class TensorFile:
+    def __init__(self, path: Path, representation: str) -> None:
+        self.contents: dict[str, Any] = torch.load(path, weights_only=True, mmap=True)
+        kind = _INPUTS[representation]
+        inputs = kind(**{field.name: self.contents[field.name] for field in fields(kind)})
+        lengths = self.contents.get("length_of_stay_days", torch.full((len(inputs),), torch.nan))
+        self.all = Examples(inputs, self.contents["label"], lengths)
+        self.folds: np.ndarray = self.contents["fold"].numpy()
+        """0 for validation patients, 1 to 4 for training patients, and -1 for the others."""
+
+    def rows(self, *splits: str) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.contents["split"], splits))
+
+    def at(self, rows: np.ndarray) -> Examples:
+        return self.all.take(torch.from_numpy(rows))
+
+    def examples(self, *splits: str) -> Examples:
+        return self.at(self.rows(*splits))
+
+    def holding_out(self, fold: int) -> tuple[Examples, Examples]:
+        """The patients that one fit trains on, and those that it validates on."""
+        is_held_out = self.folds == fold
+        train, validation = map(np.flatnonzero, ((self.folds >= 0) & ~is_held_out, is_held_out))
+        return self.at(train), self.at(validation)

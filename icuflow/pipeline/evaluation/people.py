@@ -1,0 +1,38 @@
+"""Who was predicted for, as subgroups and table one describe them."""
+
+from pathlib import Path
+
+import polars as pl
+
+FEWEST_SHOWN = 11
+"""A figure about fewer people is suppressed."""
+SUBGROUPS = ("sex", "age_band", "ethnicity", "insurance")
+
+_AGE_BANDS = {18: "under 18", 45: "18-44", 65: "45-64", 80: "65-79"}
+
+
+def described(cohort: Path, demographics: Path | None) -> pl.DataFrame:
+    """The cohort's rows, or a forecast's origins, with `SUBGROUPS` as last recorded by then."""
+    origins = cohort.with_name("origins.parquet")
+    rows = pl.read_parquet(origins if origins.exists() else cohort, glob=False)
+    rows = rows.rename({"day": "origin"}, strict=False)
+    [moment] = {"predicted_at", "predicted_on", "origin"} & set(rows.columns)
+    is_day = rows[moment].dtype == pl.Date
+    band = pl.col("age").cut(
+        list(_AGE_BANDS), labels=[*_AGE_BANDS.values(), "80+"], left_closed=True
+    )
+    rows = rows.with_columns(
+        age_band=band.cast(pl.String),
+        moment=pl.col(moment).cast(pl.Datetime("us")) + pl.duration(days=int(is_day)),
+    )
+    if demographics is None:
+        unknown = pl.lit(None, pl.String)
+        return rows.with_columns(ethnicity=unknown, insurance=unknown)
+    recorded = pl.read_parquet(demographics, glob=False).drop_nulls("since")
+    return rows.sort("moment", maintain_order=True).join_asof(
+        recorded.sort("since", maintain_order=True),
+        left_on="moment",
+        right_on="since",
+        by="subject_id",
+        check_sortedness=False,
+    )

@@ -1,0 +1,78 @@
+"""Puts the report together: the answer first, then what a reviewer asks for."""
+
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from matplotlib import rc_context
+
+from icuflow.files import read_json
+from icuflow.pipeline.report import cohorts as about_cohorts
+from icuflow.pipeline.report import methods, models, performance
+from icuflow.pipeline.report.blocks import STYLE
+from icuflow.pipeline.report.rendering import render
+from icuflow.pipeline.report.results import Results
+from icuflow.pipeline.store.manifest import read_manifest
+from icuflow.pipeline.store.step import Build, Summary
+
+
+def write_report(
+    build: Build,
+    predictions: Path,
+    evaluation: dict[str, Path],
+    cohorts: dict[str, Path],
+    bundles: dict[str, Path],
+    explanations: dict[str, Path],
+    name: str,
+    question: str,
+    task: dict[str, Any],
+    kinds: dict[str, str],
+    bases: dict[str, str],
+) -> Summary:
+    # The manifests say which tables are current, whatever else lies in the folder.
+    files = [
+        path.with_name(Path(file).name)
+        for path in (predictions, *evaluation.values())
+        for file in read_manifest(path).files
+    ]
+    tables = {file.stem: pl.read_parquet(file, glob=False) for file in files if file != predictions}
+    own = sorted(set(bundles) - set(bases), key=lambda model: (model != "ensemble", model))
+    results, sources = (
+        Results(task["source"], tables, own, bases),
+        [task["source"], *task["external"]],
+    )
+    described = {model: read_json(bundles[model] / "bundle.json") for model in sorted(bundles)}
+    findings = {m: read_json(bundles[m] / "findings.json") for m in own if m != "ensemble"}
+    may_end_early = task.get("shortest_stay_hours", 0) < task.get("window_hours", 0)
+
+    exports = build.out.with_name("exports")
+    exports.mkdir()
+    with rc_context(STYLE):
+        sections = [
+            about_cohorts.cohorts(results, {source: cohorts[source] for source in sources}),
+            about_cohorts.measurements(results),
+            performance.performance(results, results.source),
+            models.training(findings),
+            performance.subgroups(results, sources),
+            *(performance.performance(results, source) for source in task["external"]),
+            performance.experiments(results),
+            models.explanations({m: read_json(path) for m, path in sorted(explanations.items())}),
+            about_cohorts.leakage(results, may_end_early),
+            methods.methods(results, question, task, kinds, described),
+            methods.provenance(read_manifest(predictions)),
+        ]
+    sections = [section for section in sections if section.blocks]
+    for block in (block for section in sections for block in section.blocks):
+        if not isinstance(block, str):
+            block.export(exports)
+    page = render(
+        "page.html.jinja",
+        name=name,
+        question=question,
+        lead=results.lead,
+        cards=performance.answer(results, sources),
+        may_end_early=may_end_early,
+        sections=sections,
+    )
+    build.out.write_text(page, encoding="utf-8")
+    return Summary()

@@ -1,0 +1,80 @@
+"""The aggregates that a report draws on, and tables made from them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from icuflow.pipeline.report.blocks import Table, estimate
+
+TITLES = {
+    **{name: name.upper() for name in ("auroc", "auprc", "ece", "mae", "rmse", "ppv", "npv")},
+    "horizon_days": "Days ahead",
+}
+
+
+def title_of(name: str) -> str:
+    return TITLES.get(name, name.replace("_", " ").capitalize())
+
+
+@dataclass(frozen=True)
+class Results:
+    source: str
+    tables: dict[str, pl.DataFrame]
+    """By file name. One that could not be estimated is absent."""
+    models: list[str]
+    """The study's own, with the one that leads the report first."""
+    bases: dict[str, str]
+    """For each experiment, the model that it varies."""
+
+    @property
+    def lead(self) -> str:
+        return self.models[0]
+
+    @property
+    def is_forecast(self) -> bool:
+        return "target" in self.tables["metrics"]
+
+    @property
+    def outputs(self) -> list[str]:
+        """The columns that tell a forecast's outputs apart."""
+        return ["target", "horizon_days"] if self.is_forecast else []
+
+    def of(self, table: str, source: str, models: Iterable[str] | None = None) -> pl.DataFrame:
+        """The test or external rows, in the order of the models. Empty if there are none."""
+        rows, order = self.tables.get(table), list(self.models if models is None else models)
+        if rows is None or rows.is_empty():
+            return pl.DataFrame()
+        rows = rows.filter(
+            pl.col("model").is_in(order), pl.col("split") != "validation", source=source
+        )
+        by_output = [name for name in self.outputs if name in rows]
+        return rows.sort(*by_output, pl.col("model").cast(pl.Enum(order)), maintain_order=True)
+
+
+def wide(
+    name: str,
+    caption: str,
+    rows: pl.DataFrame,
+    labels: list[str],
+    metrics: Iterable[str],
+    pattern: str = ".3f",
+    **options: Any,
+) -> Table:
+    """A row for each combination of the labels, and a column for each metric."""
+    metrics, lines = list(metrics), []
+    for key, part in rows.partition_by(labels, as_dict=True).items():
+        cells = {row["metric"]: estimate(row, pattern) for row in part.to_dicts()}
+        lines.append([*map(str, key), *(cells.get(metric, "n/a") for metric in metrics)])
+    header = [title_of(column) for column in (*labels, *metrics)]
+    return Table(name, caption, header, lines, len(labels), **options)
+
+
+def notes(rows: pl.DataFrame) -> list[str]:
+    """Why a figure is missing."""
+    reasons = rows.drop_nulls("note").group_by("note", maintain_order=True)
+    return [
+        f"{', '.join(map(title_of, metrics))}: {note}."
+        for note, metrics in reasons.agg(pl.col("metric").unique(maintain_order=True)).rows()
+    ]
