@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from icuflow.datasets import load_graphs, load_hourly
     from icuflow.errors import StepFailed, UserError
     from icuflow.explaining import explain
+    from icuflow.exporting import export
     from icuflow.models.classifying import Classifier, ClassifierSettings
     from icuflow.models.contract import Model
     from icuflow.predicting import load_model
@@ -19,6 +20,7 @@ __all__ = [
     "StepFailed",
     "UserError",
     "explain",
+    "export",
     "load_graphs",
     "load_hourly",
     "load_model",
@@ -32,6 +34,7 @@ _HOMES = {
     "datasets": ("load_graphs", "load_hourly"),
     "errors": ("StepFailed", "UserError"),
     "explaining": ("explain",),
+    "exporting": ("export",),
     "models.classifying": ("Classifier", "ClassifierSettings"),
     "models.contract": ("Model",),
     "predicting": ("load_model",),

@@ -27,10 +27,7 @@ def explain(
 ) -> Path:
     """The id is a stay's, or else a person's. By default: the one task, and its ensemble."""
     plan = Plan.load(Path(study))
-    if task is None and len(plan.tasks) != 1:
-        raise UserError(f"Name a task. The study has: {', '.join(plan.tasks) or 'none'}.")
-    task = task or next(iter(plan.tasks))
-    require_known("task", [task], plan.tasks)
+    task = plan.task_named(task)
     models, workspace = plan.tasks[task], Workspace(plan.study.workspace)
     prepared, settings = models.prepared, plan.study.tasks[task]
     model = model or ("ensemble" if "ensemble" in models.bundles else settings.models[0])

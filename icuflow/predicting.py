@@ -17,7 +17,7 @@ from icuflow.files import read_json
 from icuflow.models.tensor_file import TensorFile
 from icuflow.pipeline.settings import explain
 from icuflow.pipeline.store.builder import Builder
-from icuflow.pipeline.store.step import RawTable, Step, with_ancestors
+from icuflow.pipeline.store.step import Progress, RawTable, Step, with_ancestors
 from icuflow.pipeline.store.workspace import Workspace
 from icuflow.pipeline.study import Study
 from icuflow.workflow.bundle import Bundle
@@ -48,7 +48,7 @@ class LoadedModel:
         kind: str,
         path: str | Path,
         time_unit: str | None = None,
-        progress: Callable[[str], None] = lambda text: None,
+        progress: Progress = lambda what, share: None,
     ) -> Scores:
         """`kind`, `path` and `time_unit` are those of a source in a study file."""
         with tempfile.TemporaryDirectory(prefix="icuflow-") as folder:
@@ -57,14 +57,15 @@ class LoadedModel:
             common = plan_source(study, "new", is_scoring=True)
             prepared, workspace = prepare(planner, {"new": common}), Workspace(study.workspace)
             workspace.create()
-            builder, notes = Builder(workspace, study), []
+            builder = Builder(workspace, study)
+            notes: list[str] = []
 
             def built(target: Step) -> Path:
                 steps = with_ancestors([target])
                 survey(workspace, steps)
                 for step in steps:
-                    progress(name := step.name.rpartition("/")[2])
-                    if builder.bring_up_to_date(step, lambda *_: None):
+                    progress(name := step.name.rpartition("/")[2], 0)
+                    if builder.bring_up_to_date(step, lambda _, x: progress(name, x)):
                         checks = workspace.manifest(step).summary.checks
                         notes.extend(f"{name}: {c.detail}" for c in checks if not c.passed)
                 return workspace.root / target.output
@@ -90,7 +91,7 @@ class LoadedModel:
                 name=f"bundled/{name}",
                 layer="features",
                 description="",
-                function="icuflow.pipeline.carried:copy_from_bundle",
+                function="icuflow.pipeline.carried:copy_in",
                 output=f"bundled/{name}.json",
                 inputs={"file": RawTable(f"bundle/{name}", partial(self._file, f"{name}.json"))},
             )
@@ -100,8 +101,8 @@ class LoadedModel:
     def _study(self, folder: Path, new: dict[str, Any], time_unit: str | None) -> Study:
         """The bundle's task, with the new files as its external source."""
         carried = read_json(self._file("definitions.json")[0])
-        if new["kind"] == carried["source"]["kind"]:  # a table keeps its mapping of columns
-            new = carried["source"] | new
+        if new["kind"] == carried["source"]["kind"]:  # it keeps its mapping of columns or codes
+            new = carried["source"] | {"exported_from": None} | new
         fields = {
             "workspace": folder / "work",
             "sources": {

@@ -152,8 +152,9 @@ def test_events_are_the_same_in_many_parts_and_any_row_order(tmp_path, synthetic
     parts = small_study(tmp_path / "parts", synthetic, {"threads": 1}, external=True)
     for path in parts.parent.rglob("*.csv.gz"):
         edit_raw(path, pl.DataFrame.reverse)
-    monkeypatch.setattr("icuflow.pipeline.sources.events._ROWS_PER_GB", 2000)
+    monkeypatch.setattr("icuflow.pipeline.sources.shards._ROWS_PER_GB", 2000)
+    monkeypatch.setattr("icuflow.pipeline.sources.shards._ROWS_SORTED_AT_ONCE", 100)
     build(parts, until="sources")
     for name in ("sources/main/events", "sources/other/events"):
-        assert table(parts, name).equals(table(whole, name))
+        assert table(parts, name).sort(pl.all()).equals(table(whole, name).sort(pl.all()))
         assert summary(parts, f"{name}.parquet") == summary(whole, f"{name}.parquet")

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from icuflow.errors import UserError
-from icuflow.pipeline.sources.locate import csv_table
+from icuflow.pipeline.sources.locate import database_table
 from icuflow.pipeline.sources.staging import stage_table
 from tests.studies import bare_build
 
@@ -114,9 +114,9 @@ def test_files_are_found_in_any_case_and_the_newer_copy_counts(tmp_path):
     for age, name in enumerate(["PATIENTS.csv", "patients.csv.gz"]):
         (folder / name).touch()
         os.utime(folder / name, (100 - age, 100 - age))
-    assert csv_table(tmp_path, "patients", "") == [folder / "PATIENTS.csv"]
+    assert database_table(tmp_path, "patients", "") == [folder / "PATIENTS.csv"]
     (folder / "patients.csv.gz").touch()
-    assert csv_table(tmp_path, "patients", "") == [folder / "patients.csv.gz"]
+    assert database_table(tmp_path, "patients", "") == [folder / "patients.csv.gz"]
 
 
 def test_two_releases_under_one_path_are_refused(tmp_path):
@@ -124,4 +124,4 @@ def test_two_releases_under_one_path_are_refused(tmp_path):
         (tmp_path / release).mkdir()
         (tmp_path / release / "patients.csv").touch()
     with pytest.raises(UserError, match="one release"):
-        csv_table(tmp_path, "patients", "")
+        database_table(tmp_path, "patients", "")

@@ -1,5 +1,6 @@
 """The `icuflow` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
+import shlex
 import signal
 import sys
 from pathlib import Path
@@ -48,13 +49,30 @@ def demo(folder: Path) -> None:
 @main.command()
 @click.option("--mimic", type=_FOLDER, help="The folder of MIMIC-IV, with hosp/ and icu/.")
 @click.option("--eicu", type=_FOLDER, help="The folder of eICU-CRD.")
-def init(mimic: Path | None, eicu: Path | None) -> None:
+@click.option("--challenge", type=_FOLDER, help="The folder of Challenge 2012.")
+def init(**folders: Path | None) -> None:
     """Write a commented study.toml in this folder."""
     from icuflow.cli.starters import write_study
 
-    write_study(Path("study.toml"), mimic, eicu)
-    first = "" if mimic or eicu else "set the source's path in it, then "
+    write_study(Path("study.toml"), {name: path for name, path in folders.items() if path})
+    first = "" if any(folders.values()) else "set the source's path in it, then "
     click.echo(f"Wrote study.toml. Next, {first}run: icuflow run study.toml")
+
+
+@main.command()
+@click.argument("name")
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--mirror", default="https://physionet.org/files", show_default=True)
+def fetch(name: str, folder: Path, mirror: str) -> None:
+    """Download open data into FOLDER. NAME is challenge-2012, mimic-iv-demo or eicu-demo."""
+    from icuflow import fetching
+    from icuflow.cli.terminal import showing_progress
+
+    with showing_progress() as progress:
+        files, checked = fetching.fetch(name, folder, mirror, progress)
+    click.echo(f"{files} files in {folder}. {checked} have a published checksum, and match it.")
+    click.echo((folder / "CREDIT.txt").read_text(), nl=False)
+    click.echo(f"Next: icuflow init --{name.partition('-')[0]} {shlex.quote(str(folder))}")
 
 
 @main.command()
@@ -114,6 +132,21 @@ def explain(study: Path, **choices: Any) -> None:
     from icuflow import explaining
 
     click.echo(f"Page: {explaining.explain(study, **choices)}")
+
+
+@main.command()
+@_STUDY
+@click.option("--out", required=True, type=click.Path(path_type=Path), help="A new folder.")
+@click.option("--task", help="Needed if the study has several.")
+@click.option("--source", help="Default: the task's training source.")
+def export(study: Path, out: Path, task: str | None, source: str | None) -> None:
+    """Write a source of STUDY as a MEDS dataset, with a task's labels and splits."""
+    from icuflow import exporting
+    from icuflow.cli.terminal import showing_progress
+
+    with showing_progress() as progress:
+        people = exporting.export(study, out, task, source, progress)
+    click.echo(f"{people:,} people in {out}. It holds patient data, so keep it private.")
 
 
 @main.command()

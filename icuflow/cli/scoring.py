@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from icuflow.cli.terminal import plain_console
+from icuflow.cli.terminal import plain_console, showing_progress
 from icuflow.files import replacing
 from icuflow.predicting import load_model
 
@@ -11,8 +11,8 @@ def predict_in_terminal(
     bundle: Path, kind: str, path: Path, time_unit: str | None, out: Path
 ) -> None:
     console, model = plain_console(), load_model(bundle)
-    with console.status("starting") as status:
-        scores = model.predict(kind, path, time_unit, status.update)
+    with showing_progress() as progress:
+        scores = model.predict(kind, path, time_unit, progress)
     unscored = out.with_suffix(".unscored.parquet")
     for file, rows in ((out, scores.predictions), (unscored, scores.unscored)):
         with replacing(file) as partial:

@@ -7,16 +7,16 @@ import jinja2
 
 from icuflow.errors import UserError
 
+_KINDS = {"mimic": "mimic-iv", "eicu": "eicu", "challenge": "challenge-2012"}
 _DEMO_HEADING = "# icuflow's demo. The data are synthetic, with a planted signal.\n"
 
 
-def _study_text(mimic: Path | None, eicu: Path | None, is_demo: bool) -> str:
-    given = {"mimic": ("mimic-iv", mimic), "eicu": ("eicu", eicu)}
+def _study_text(folders: dict[str, Path], is_demo: bool) -> str:
     # A JSON string is a TOML string too, whatever quotes or backslashes the path has.
     sources = {
-        name: (kind, json.dumps(str(path), ensure_ascii=False))
-        for name, (kind, path) in given.items()
-        if path
+        name: (kind, json.dumps(str(folders[name]), ensure_ascii=False))
+        for name, kind in _KINDS.items()
+        if name in folders
     }
     template = Path(__file__).with_name("study.toml.jinja").read_text(encoding="utf-8")
     return jinja2.Template(template, trim_blocks=True, keep_trailing_newline=True).render(
@@ -24,12 +24,11 @@ def _study_text(mimic: Path | None, eicu: Path | None, is_demo: bool) -> str:
     )
 
 
-def write_study(path: Path, mimic: Path | None, eicu: Path | None) -> None:
+def write_study(path: Path, folders: dict[str, Path]) -> None:
     if path.exists():
         raise UserError(f"{path} exists already, and is left as it is.")
-    if not mimic and not eicu:
-        mimic = Path("data/mimiciv/3.1")
-    path.write_text(_study_text(mimic, eicu, is_demo=False), encoding="utf-8")
+    folders = folders or {"mimic": Path("data/mimiciv/3.1")}
+    path.write_text(_study_text(folders, is_demo=False), encoding="utf-8")
 
 
 def write_demo(folder: Path) -> Path:
@@ -44,5 +43,6 @@ def write_demo(folder: Path) -> Path:
     mimic, eicu = Path("synthetic-mimic-iv"), Path("synthetic-eicu")
     write_mimic(folder / mimic, people=1500)
     write_eicu(folder / eicu, people=500)
-    study.write_text(_DEMO_HEADING + _study_text(mimic, eicu, is_demo=True), encoding="utf-8")
+    text = _study_text({"mimic": mimic, "eicu": eicu}, is_demo=True)
+    study.write_text(_DEMO_HEADING + text, encoding="utf-8")
     return study

@@ -2,16 +2,20 @@
 
 import sys
 from collections import Counter
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
+from rich.text import Text
 
 from icuflow import api
+from icuflow.assets.estimate import Estimate
 from icuflow.errors import StepFailed, UserError
 from icuflow.pipeline.store.manifest import Manifest
 from icuflow.pipeline.store.step import Step
@@ -22,6 +26,13 @@ from icuflow.workflow.plan import Plan
 def plain_console() -> Console:
     width = None if sys.stdout.isatty() else 120  # a log is not cut to 80 columns
     return Console(markup=False, highlight=False, emoji=False, soft_wrap=True, width=width)
+
+
+@contextmanager
+def showing_progress() -> Iterator[Callable[[str, float], None]]:
+    estimate = Estimate()
+    with plain_console().status("starting") as status:
+        yield lambda what, share: status.update(Text(estimate.describe(what, share, monotonic())))
 
 
 class _Display(api.Recorder):

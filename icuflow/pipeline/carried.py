@@ -1,4 +1,4 @@
-"""The files that carry a task's preprocessing into a bundle, and out of it again."""
+"""The files that carry a task's preprocessing into a bundle, and finished files back in."""
 
 import json
 import shutil
@@ -13,6 +13,6 @@ def write_definitions(build: Build, definitions: dict[str, Any]) -> Summary:
     return Summary({"concepts": len(definitions["concepts"])})
 
 
-def copy_from_bundle(build: Build, file: list[Path]) -> Summary:
-    shutil.copy(file[0], build.out)
+def copy_in(build: Build, file: list[Path]) -> Summary:
+    shutil.copyfile(file[0], build.out)
     return Summary()

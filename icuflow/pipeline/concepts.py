@@ -27,7 +27,12 @@ class Range(Settings):
         return self
 
 
-class Item(Settings):
+class Conversion(Settings):
+    scale: float = 1.0
+    convert: Literal["to_celsius", "to_percent", "to_ionized_mmol"] | None = None
+
+
+class Item(Conversion):
     """One place where a source keeps a concept."""
 
     table: str
@@ -38,8 +43,6 @@ class Item(Settings):
     fluid: str = "Blood"
     unless: str | None = None
     """A regular expression that rules out rows that `item` matched."""
-    scale: float = 1.0
-    convert: Literal["to_celsius", "to_percent", "to_ionized_mmol"] | None = None
     flag_text: str | None = None
     """Makes the value 1 where the row's text is this, and else 0."""
     arterial_only: bool = False
@@ -66,7 +69,7 @@ class Concept(Settings):
     challenge_2012: tuple[Item, ...] = Field((), alias="challenge-2012")
 
     def items(self, source_kind: str) -> tuple[Item, ...]:
-        """A `table` source has none: its own files name their concepts."""
+        """A table or MEDS has none: its own files name their concepts."""
         items: tuple[Item, ...] = getattr(self, source_kind.replace("-", "_"), ())
         return items
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+from joblib import cpu_count
 
 from icuflow import sql
 from icuflow.pipeline.store.step import Build
@@ -14,6 +15,8 @@ from icuflow.pipeline.store.step import Build
 Connection = duckdb.DuckDBPyConnection
 # DuckDB's limit covers its own buffers only; Python and the Parquet writer need the rest.
 _SHARE_OF_MEMORY = 0.6
+# Each thread holds blocks that cannot spill, so too many would run out of memory.
+_THREADS_PER_GB = 4
 
 
 @contextmanager
@@ -22,10 +25,9 @@ def connect(build: Build, tables: Mapping[str, Path]) -> Iterator[Connection]:
     config: dict[str, Any] = {
         "memory_limit": f"{build.memory_gb * _SHARE_OF_MEMORY:.3f}GB",
         "temp_directory": str(build.scratch / "duckdb"),
+        "threads": min(build.threads or cpu_count(), int(_THREADS_PER_GB * build.memory_gb)),
         "autoinstall_known_extensions": False,
     }
-    if build.threads:
-        config["threads"] = build.threads
     with duckdb.connect(config=config) as database:
         database.execute("SET enable_progress_bar = false")
         database.execute(sql.text("macros"))
@@ -46,7 +48,7 @@ def create(database: Connection, table: str, query: str, **parameters: Any) -> N
 
 def export(database: Connection, path: Path, query: str, **parameters: Any) -> None:
     """Write the result of the named query, without holding it in memory."""
-    statement = f"COPY (\n{sql.text(query)}) TO $file (FORMAT parquet, COMPRESSION zstd)"
+    statement = f"COPY (\n{sql.text(query)}) TO $file (FORMAT parquet, COMPRESSION snappy)"
     database.execute(statement, parameters | {"file": str(path)})
 
 

@@ -13,6 +13,7 @@ RESERVED_NAMES = (
     *("example", "hour", "stay_id", "visit"),
     *("evaluation", "explanations", "exports", "models", "preprocessing", "searches"),
 )
+MOST_CONCEPTS = 1000
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
 
 

@@ -10,6 +10,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     PrivateAttr,
+    TypeAdapter,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -18,16 +19,32 @@ from pydantic import (
 
 from icuflow import sql
 from icuflow.errors import UserError
-from icuflow.pipeline.concepts import Concept, with_built_in
-from icuflow.pipeline.settings import RESERVED_NAMES, Name, Settings, explain, listed, require_known
+from icuflow.files import read_json
+from icuflow.pipeline.concepts import Concept, Conversion, with_built_in
+from icuflow.pipeline.settings import (
+    MOST_CONCEPTS,
+    RESERVED_NAMES,
+    Name,
+    Settings,
+    explain,
+    listed,
+    require_known,
+)
+from icuflow.pipeline.sources import locate
+from icuflow.pipeline.sources.layout import EXPORT_FORMAT, layout_of
 from icuflow.pipeline.task_settings import AnyTask
 
 FORMAT = 1
+_LARGEST_BYTES = 10**7
+Kind = Literal["mimic-iv", "eicu", "challenge-2012", "table", "meds"]
 
 
 def _beside_study(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path())
-    return (folder / path.expanduser()).resolve()
+    try:
+        return (folder / path.expanduser()).resolve()
+    except (RuntimeError, OSError) as error:  # such as "~nobody"
+        raise ValueError(f"is no usable path: {error}") from None
 
 
 Folder = Annotated[Path, AfterValidator(_beside_study)]
@@ -74,19 +91,50 @@ class EventsFile(Settings):
     """Makes it a wide file: the concept that each listed column holds."""
 
 
+class Code(Conversion):
+    concept: Name
+
+
+def _as_code(given: Any) -> Any:
+    return {"concept": given} if isinstance(given, str) else given
+
+
 class Source(Settings):
-    kind: Literal["mimic-iv", "eicu", "challenge-2012", "table"]
+    kind: Kind
     path: Folder
     time_unit: Literal["minutes", "hours", "days", "weeks", "years"] | None = None
     patients: PatientsFile = PatientsFile()
     events: Annotated[tuple[EventsFile, ...], BeforeValidator(listed)] = Field(
         default=(EventsFile(),), min_length=1
     )
+    codes: dict[str, Annotated[Code, BeforeValidator(_as_code)]] = {}
+    exported_from: Kind | None = None
+    """Found in the metadata of a MEDS dataset that icuflow wrote."""
+
+    @property
+    def origin(self) -> str:
+        """The kind whose defaults hold. An export keeps those of its source."""
+        return self.exported_from or self.kind
 
     @model_validator(mode="after")
-    def _maps_only_a_table(self) -> Self:
-        if self.kind != "table" and (extra := self.model_fields_set - {"kind", "path"}):
-            raise ValueError(f"{min(extra)} is a setting of the kind 'table' only")
+    def _has_only_its_own_settings(self) -> Self:
+        owners = dict.fromkeys(["time_unit", "patients", "events"], "table")
+        for name, kind in (owners | {"codes": "meds"}).items():
+            if name in self.model_fields_set and self.kind != kind:
+                raise ValueError(f"{name} is a setting of the kind {kind!r} only")
+        return self
+
+    @model_validator(mode="after")
+    def _knows_an_export(self) -> Self:
+        for file in locate.meds_metadata(self.path, "dataset.json") if self.kind == "meds" else ():
+            try:
+                ours = dict(read_json(file)).get("icuflow", {"format": 0, "kind": "meds"})
+                if ours["format"] > EXPORT_FORMAT:
+                    raise UserError(f"{file} was made by a later icuflow. Upgrade to open it.")
+                kind = TypeAdapter(Kind).validate_python(ours["kind"])
+            except (ValueError, TypeError, KeyError):
+                raise UserError(f"{file} is damaged: it should hold a JSON object.") from None
+            return self.model_copy(update={"exported_from": kind if ours["format"] else None})
         return self
 
 
@@ -117,7 +165,7 @@ class Study(Settings):
     sources: dict[Name, Source] = Field(min_length=1)
     tasks: dict[Name, AnyTask] = {}
     concepts: Annotated[dict[Name, Concept], BeforeValidator(with_built_in)] = Field(
-        {}, validate_default=True
+        {}, validate_default=True, max_length=MOST_CONCEPTS
     )
     automation: Automation = Automation()
     cluster: Cluster | None = None
@@ -163,7 +211,7 @@ class Study(Settings):
         for name, task in self.tasks.items():
             require_known(f"tasks.{name}.source", [task.source], self.sources)
             require_known(f"tasks.{name}.external", task.external, self.sources)
-            if self.sources[task.source].kind != "table":  # a table may have any concept
+            if not layout_of(self.sources[task.source].origin).names_own_concepts:
                 for setting in ("concepts", "exclude_concepts", "targets"):
                     names = getattr(task, setting, None) or ()
                     require_known(f"tasks.{name}.{setting}", names, self.concepts)
@@ -175,11 +223,18 @@ class Study(Settings):
 
 def load_study(path: Path) -> Study:
     try:
+        if path.stat().st_size > _LARGEST_BYTES:
+            raise UserError(f"{path} is over the limit of 10 MB for a study file.")
         fields = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         return Study.model_validate(fields, context={"folder": path.absolute().parent})
     except OSError as error:
         raise UserError(f"Cannot read the study file {path}: {error.strerror}.") from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise UserError(f"{path} is not TOML in UTF-8: {error}") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
+        hint = (
+            " Put a path with backslashes in 'single quotes'."
+            if "\\" in str(error) or "hex" in str(error)
+            else ""
+        )
+        raise UserError(f"{path} is not TOML in UTF-8: {error}.{hint}") from None
     except ValidationError as error:
         raise UserError(f"{path}: {explain(error)}") from None

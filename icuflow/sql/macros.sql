@@ -17,7 +17,8 @@ END;
 
 CREATE MACRO is_valid(x, item) AS x BETWEEN item.lowest AND item.highest;
 
-CREATE MACRO number_in(text) AS try_cast(rtrim(text, '% ') AS DOUBLE);
+-- Bedside values stay under a thousand, so a comma in one is a decimal mark.
+CREATE MACRO number_in(text) AS try_cast(replace(rtrim(text, '% '), ',', '.') AS DOUBLE);
 
 -- Floating-point sums depend on the order of their terms, and so on the number of threads.
 CREATE MACRO exact_sum(x) AS sum(try_cast(x AS DECIMAL(18, 8)))::DOUBLE;

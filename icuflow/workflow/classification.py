@@ -29,7 +29,7 @@ def prepare_classification(
         )
         for source, given in tables.items()
     }
-    fitted = planner.bundled or _preprocessing(planner, tables, grids)
+    fitted = planner.bundled or _preprocessing(planner, tables, grids, size)
     tensors = {
         source: {
             "hourly": planner.step(
@@ -64,7 +64,10 @@ def prepare_classification(
 
 
 def _preprocessing(
-    planner: TaskPlanner, tables: dict[str, dict[str, Step]], grids: dict[str, Step]
+    planner: TaskPlanner,
+    tables: dict[str, dict[str, Step]],
+    grids: dict[str, Step],
+    size: dict[str, int],
 ) -> dict[str, Step]:
     training = planner.task.source
     scaling = planner.step(
@@ -82,6 +85,6 @@ def _preprocessing(
             "hourly": grids[training],
             "scaling": scaling,
         },
-        settings={"summed": planner.summed},
+        settings={"summed": planner.summed, **size},
     )
     return {"scaling": scaling, "imputer": imputer}

@@ -47,7 +47,7 @@ def variants_of(
     experiments: tuple[str, ...], models: Variants, where: str
 ) -> dict[str, tuple[str, dict[str, Any]]]:
     """By name: the model that it varies, and the settings that differ."""
-    found = {}
+    found: dict[str, tuple[str, dict[str, Any]]] = {}
     for experiment in experiments:
         varied = _EXPERIMENTS[experiment]
         if not varied.keys() & models.keys():

@@ -57,7 +57,9 @@ def fit_model(
     jobs = [dispatcher.job(chosen, seed, turn % turns) for turn, seed in enumerate(seeds)]
     trained = dispatcher.run(jobs, "training")
 
-    files = [shutil.copy(job.weights, build.out / f"seed-{job.seed}.npz").name for job in jobs]
+    files = [f"seed-{job.seed}.npz" for job in jobs]
+    for job, file in zip(jobs, files, strict=True):
+        shutil.copy(job.weights, build.out / file)
     for path in preprocessing.values():
         shutil.copy(path, build.out)
     held = [job.fold for job in jobs]

@@ -56,10 +56,8 @@ def score_model(
     summary = _write(build, model, name, source, splits, predictions)
     sampled = data.examples(splits[-1]).at_most(_MC_WINDOWS)
     if coverage := _mc_dropout(model, sampled):
-        keys = {"model": name, "source": source, "split": splits[-1]}
-        pl.DataFrame([keys | row for row in coverage]).write_parquet(
-            beside(build.out, "mc_dropout")
-        )
+        table = labelled(pl.DataFrame(coverage), model=name, source=source, split=splits[-1])
+        table.write_parquet(beside(build.out, "mc_dropout"))
         summary.tables["MC dropout"] = coverage
     return summary
 

@@ -112,8 +112,8 @@ def prepare_failure(
     visits = task.model_dump(include={"visits", "days_per_visit"})
     tables = {}
     for source in planner.sources:
-        if (kind := planner.study.sources[source].kind) in ("eicu", "challenge-2012"):
-            raise UserError(f"tasks.{planner.name}: {kind} follows nobody past discharge.")
+        if (kind := planner.study.sources[source].origin) not in ("mimic-iv", "table"):
+            raise UserError(f"tasks.{planner.name}: icuflow finds no follow-up in {kind}.")
         common = sources[source]
         known = {
             "daily": _daily(planner, source, common, "mean"),

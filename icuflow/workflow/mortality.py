@@ -21,7 +21,7 @@ def prepare_mortality(
 ) -> Prepared:
     tables = {}
     for source in planner.sources:
-        common, layout = sources[source], layout_of(planner.study.sources[source].kind)
+        common, layout = sources[source], layout_of(planner.study.sources[source].origin)
         if task.outcome not in layout.outcomes and not planner.is_scoring:
             raise UserError(
                 f"tasks.{planner.name}.outcome: {layout.title} does not record {task.outcome!r}."

@@ -105,7 +105,7 @@ def _graph(
     variables, scaler = read_scaler(patient.scaling, "events")
     fits, calibration = bundle.fits(graph), Calibration(**bundle.calibration)
     variable, observed = series.each(series.variable), graph.edge_features[:, 1]
-    is_fixed = np.isin([patient.units.get(name) for name in variables], _FIXED_UNITS)[variable]
+    is_fixed = np.array([patient.units.get(name) in _FIXED_UNITS for name in variables])[variable]
     low, high = (
         torch.where(
             torch.from_numpy(is_fixed),
@@ -161,16 +161,12 @@ def about_forecast(patient: Patient, origin: str | None) -> dict[str, Any]:
         .filter(pl.col("time").is_between(-2 * max(history, reach), reach))
         .collect()
     )
-    attention = [
-        {"model": name, "heads": torch.stack(maps).mean(dim=0)[-1].tolist()}
-        for name, part in patient.bundle.parts.items()
-        for windows in [data.at(rows).inputs]
-        if (
-            maps := [
-                fit.attention(windows) for fit in part.fits(windows) if hasattr(fit, "attentions")
-            ]
-        )
-    ]
+    windows, attention = data.at(rows).inputs, []
+    for name, part in patient.bundle.parts.items():
+        fits: list[Any] = part.fits(windows)
+        if hasattr(fits[0], "attentions"):
+            maps = torch.stack([fit.attention(windows) for fit in fits])
+            attention.append({"model": name, "heads": maps.mean(dim=0)[-1].tolist()})
     return {
         "origin": str(chosen["day"]),
         "historyDays": history,

@@ -23,6 +23,8 @@ class Plan:
     study: Study
     steps: list[Step]
     """Parents first."""
+    sources: dict[str, dict[str, Step]]
+    """Each source's common tables."""
     tasks: dict[str, ModelPlanner]
 
     @classmethod
@@ -39,7 +41,15 @@ class Plan:
                 # Users load the others. Summary features are made only if a model takes them.
                 steps += [step for kind, step in made.items() if kind != "summary"]
             steps.append(plan_report(models, sources))
-        return cls(study, with_ancestors(steps), tasks)
+        return cls(study, with_ancestors(steps), sources, tasks)
+
+    def task_named(self, task: str | None) -> str:
+        """By default, the only one."""
+        if task is None and len(self.tasks) != 1:
+            raise UserError(f"Name a task. The study has: {', '.join(self.tasks) or 'none'}.")
+        task = task or next(iter(self.tasks))
+        require_known("task", [task], self.tasks)
+        return task
 
     def select(self, task: str | None = None, until: str | None = None) -> list[Step]:
         steps = self.steps

@@ -63,7 +63,7 @@ def plan_report(models: ModelPlanner, sources: dict[str, dict[str, Step]]) -> St
             "name": planner.name,
             "question": prepared.question,
             "task": task.model_dump(exclude={"settings", "concepts", "exclude_concepts"}),
-            "kinds": {name: planner.study.sources[name].kind for name in task.sources},
+            "kinds": {name: planner.study.sources[name].origin for name in task.sources},
             "bases": models.bases,
         },
         other_code=("pipeline/report/page.html.jinja", "pipeline/report/style.css"),

@@ -25,10 +25,10 @@ _NOT_ABOUT_INPUTS = {
 def task_concepts(study: Study, name: str) -> list[str] | None:
     """Those that the task names, or else the usual ones. None for all that a user's table holds."""
     task = study.tasks[name]
-    kind, targets = study.sources[task.source].kind, set(getattr(task, "targets", ()))
+    kind, targets = study.sources[task.source].origin, set(getattr(task, "targets", ()))
     if excluded := targets & set(task.exclude_concepts):
         raise UserError(f"tasks.{name}.exclude_concepts: {min(excluded)} is a target.")
-    if kind == "table":
+    if layout_of(kind).names_own_concepts:
         return (
             sorted({*task.concepts, *targets} - set(task.exclude_concepts))
             if task.concepts
@@ -126,5 +126,5 @@ class TaskPlanner:
         )
 
     def min_age(self, source: str) -> float:
-        default = layout_of(self.study.sources[source].kind).default_min_age
+        default = layout_of(self.study.sources[source].origin).default_min_age
         return default if self.task.min_age is None else self.task.min_age

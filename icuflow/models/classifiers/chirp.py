@@ -84,13 +84,14 @@ class Layer(nn.Module):
     def __init__(self, settings: ChirpSettings, is_last: bool) -> None:
         super().__init__()
         size, types = settings.hidden_size, settings.node_types
-        self.to_visit = nn.ModuleList(AttentionToVisit(size, settings.heads) for _ in range(types))
+        attentions = [AttentionToVisit(size, settings.heads) for _ in range(types)]
+        self.to_visit = nn.ModuleList(attentions)
         self.update_visit = Update(settings)
         self.hears_visit = settings.edges != "to_visit"
         # Nothing reads the variables' nodes after the last layer.
         updated_types = range(0 if is_last else types)
         self.from_visit = nn.ModuleList(
-            nn.Linear(size, size) if types > 1 else self.to_visit[0].source for _ in updated_types
+            nn.Linear(size, size) if types > 1 else attentions[0].source for _ in updated_types
         )
         self.update_nodes = nn.ModuleList(
             Update(settings) if types > 1 else self.update_visit for _ in updated_types

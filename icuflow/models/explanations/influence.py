@@ -32,7 +32,8 @@ class Influence:
     @torch.inference_mode()
     def of(cls, fits: list[Any], inputs: Hourly) -> "Influence":
         features, owners = inputs.flat().to(fits[0].device), _variable_of_feature(inputs)
-        alphas, sizes, maps = [], [], []
+        alphas, sizes = [], []
+        maps: list[Any] = []
         for fit in fits:
             alpha, by_feature = fit.eval().contributions(features)
             alphas.append(alpha.cpu())

@@ -48,7 +48,8 @@ def attributions(fits: list[Any], graphs: Graphs) -> Tensor:
 
     These are integrated gradients (Sundararajan et al., 2017).
     """
-    values, slopes = graphs.edge_features[:, 1], []
+    values = graphs.edge_features[:, 1]
+    slopes: list[Tensor] = []
     for point in range(_PATH_POINTS):
         partway = (values * (point + 0.5) / _PATH_POINTS).requires_grad_()
         slopes += torch.autograd.grad(_logits(fits, with_values(graphs, partway)).sum(), partway)

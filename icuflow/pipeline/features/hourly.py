@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from icuflow.pipeline.features.hourly_table import stays_at_once
 from icuflow.pipeline.features.imputation import MOST_ROWS, Imputer, publish_imputer
 from icuflow.pipeline.features.observations import keys_of
 from icuflow.pipeline.features.scaling import read_scaler
 from icuflow.pipeline.features.tensor_files import save_tensors, static_features
 from icuflow.pipeline.store.step import Build, Summary
-
-_STAYS_AT_ONCE = 2048
 
 
 def carry_forward(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -26,13 +25,13 @@ def carry_forward(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _carried(
-    stays: pl.DataFrame, hourly: Path, scaling: Path, summed: list[str]
+    stays: pl.DataFrame, hourly: Path, scaling: Path, summed: list[str], steps: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """A few stays at a time: scaled and carried rows for MICE, their mask and hours since seen."""
     variables, scaler = read_scaler(scaling, "hourly")
     lacking = set(variables) - set(pl.scan_parquet(hourly, glob=False).collect_schema())
     is_summed = np.isin(variables, summed)
-    for part in stays.iter_slices(_STAYS_AT_ONCE):
+    for part in stays.iter_slices(stays_at_once(steps, len(variables))):
         ids = keys_of(part)
         table = (
             pl.scan_parquet(hourly, glob=False)
@@ -55,12 +54,12 @@ def _carried(
 
 
 def fit_imputer(
-    build: Build, cohort: Path, hourly: Path, scaling: Path, summed: list[str]
+    build: Build, cohort: Path, hourly: Path, scaling: Path, summed: list[str], steps: int
 ) -> Summary:
     training = pl.read_parquet(cohort, glob=False).filter(split="train")
     random = np.random.default_rng(0)
     samples = []
-    for rows, _, _ in _carried(training, hourly, scaling, summed):
+    for rows, _, _ in _carried(training, hourly, scaling, summed, steps):
         share = MOST_ROWS / (training.height * rows.shape[1])
         samples.append(rows[random.random(rows.shape[:2]) < share])
     return publish_imputer(build, np.concatenate(samples), samples[0].shape[1] - 2)
@@ -82,7 +81,7 @@ def build_hourly_tensors(
     values, mask = np.empty(shape, np.float32), np.empty(shape, bool)
     since_seen = np.empty(shape, np.int16)
     done = imputed = 0
-    for rows, seen, since in _carried(stays, hourly, scaling, summed):
+    for rows, seen, since in _carried(stays, hourly, scaling, summed, steps):
         part = slice(done, done + len(rows))
         filled = mice.transform(rows.reshape(-1, rows.shape[2])).reshape(rows.shape)
         values[part], mask[part], since_seen[part] = filled[..., : len(variables)], seen, since

@@ -7,8 +7,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from icuflow.errors import UserError
 from icuflow.pipeline import database
 from icuflow.pipeline.store.step import Build, Check, Summary
+
+_MOST_PER_STAY = 1_000_000
 
 
 def keys_of(cohort: pl.DataFrame) -> pl.Series:
@@ -43,6 +46,12 @@ def publish_observations(build: Build, db: database.Connection, concepts: list[s
     """The file's columns: the cohort's key, `concept`, the time elapsed in steps, and `value`."""
     [(size,)] = db.table("cohort").count("*").fetchall()
     observations = database.read(db, build.out)
+    counts = observations.aggregate("count(*) AS n", observations.columns[0])
+    if (most := counts.max("n").fetchall()[0][0] or 0) > _MOST_PER_STAY:
+        raise UserError(
+            f"One stay has {most:,} values in its window, over the limit of {_MOST_PER_STAY:,}. "
+            "Average waveforms over minutes first."
+        )
     counting = f"concept, count(DISTINCT {observations.columns[0]})"
     seen = dict(observations.aggregate(counting).fetchall())
     coverage = pl.DataFrame(

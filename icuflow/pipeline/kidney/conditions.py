@@ -1,5 +1,6 @@
 """Diagnoses, procedures and drugs as named conditions, each with the days on which it counts."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,11 @@ _NO_ENTRIES = """
     SELECT subject_id, NULL::TIMESTAMP AS known_at, NULL::TIMESTAMP AS expires_at,
         NULL::TEXT AS system, NULL::TEXT AS code
     FROM patients WHERE false"""
+
+
+def define_entries(db: database.Connection, view: str, tables: Iterable[str]) -> None:
+    parts = [_NO_ENTRIES, *(f"FROM {name}" for name in tables)]
+    db.execute(f"CREATE VIEW {view} AS {' UNION ALL BY NAME '.join(parts)}")
 
 
 def build_conditions(
@@ -30,8 +36,7 @@ def build_conditions(
     )
     with database.connect(build, {"patients": patients, **tables}) as db:
         db.register("patterns", patterns)
-        parts = [_NO_ENTRIES, *(f"FROM {name}" for name in tables)]
-        db.execute(f"CREATE VIEW entries AS {' UNION ALL BY NAME '.join(parts)}")
+        define_entries(db, "entries", tables)
         database.export(db, build.out, "kidney/conditions")
         people = (
             database.read(db, build.out)

@@ -1,33 +1,40 @@
 """Reads the record files of Challenge 2012, from folders or archives, into one table."""
 
-import gzip
 import io
 import tarfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import polars as pl
+from isal import igzip
 
 from icuflow.errors import UserError
 from icuflow.pipeline.sources.locate import set_name
-from icuflow.pipeline.sources.raw_files import reading
+from icuflow.pipeline.sources.raw_files import reading, require_no_web_page
 from icuflow.pipeline.store.step import Build, Check, Summary
 
-_LINE = r"^(?<hour>\d{1,4}):(?<minute>\d\d),(?<parameter>[^,]*),(?<value>[^,]+)$"
+_LINE = r"^(?<hour>[0-9]{1,4}):(?<minute>[0-5][0-9])(?::00)?,(?<parameter>[^,]*),(?<value>[^,]+)$"
+# A published set unpacks to about 35 MB.
+_LARGEST_MB = 500
 
 
 def _record_files(path: Path) -> Iterator[tuple[str, bytes]]:
-    if path.suffix == ".txt":
-        yield path.stem, path.read_bytes()
-        return
-    with reading(path):
+    require_no_web_page(path)
+    is_record = path.suffix.lower() == ".txt"
+    # Unpacked whole, since tarfile stops short of the checksum that shows a cut.
+    with reading(path), path.open("rb") if is_record else igzip.open(path) as file:
+        content = file.read(_LARGEST_MB * 10**6)
+        if file.read(1):
+            raise UserError(f"{path} holds over the limit of {_LARGEST_MB} MB.")
+        if is_record:
+            yield path.stem, content
+            return
         try:
-            # Unpacked whole, since tarfile stops short of the checksum that shows a cut.
-            with tarfile.open(fileobj=io.BytesIO(gzip.decompress(path.read_bytes()))) as archive:
+            with tarfile.open(fileobj=io.BytesIO(content), mode="r:") as archive:
                 for member in archive:
-                    name = Path(member.name)
-                    if name.match("[0-9]*.txt") and (file := archive.extractfile(member)):
-                        yield name.stem, file.read()
+                    name, start = Path(member.name), member.offset_data
+                    if name.match("[0-9]*.txt") and member.isfile():
+                        yield name.stem, content[start : start + member.size]
         except tarfile.TarError as error:
             raise EOFError from error
 
@@ -43,7 +50,9 @@ def stage_records(build: Build, raw: list[Path]) -> Summary:
         orient="row",
     )
     lines = (
-        records.with_columns(pl.col("line").str.split("\n"))
+        records.with_columns(
+            pl.col("line").str.replace_many(["\r", '"'], ["\n", ""]).str.split("\n")
+        )
         .explode("line")
         .with_columns(pl.col("line").str.strip_chars())
         .filter(~pl.col("line").str.contains("(?i)^(,*|time,parameter,value)$"))
@@ -60,16 +69,18 @@ def stage_records(build: Build, raw: list[Path]) -> Summary:
             f"{broken['file'][0]} is cut off or damaged: a record is named by its number, "
             "and each of its lines reads HH:MM,Parameter,Value."
         )
-    if lines.select("set_name", "recordid").n_unique() < records.height:
-        raise UserError(f"A record beside or in {raw[0]} is empty or repeated.")
+    if not 0 < records.height == lines.select("set_name", "recordid").n_unique():
+        raise UserError(f"A record beside or in {raw[0]} is missing, empty or repeated.")
     table = lines.select(
         "recordid",
         "set_name",
-        "parameter",
+        pl.col("parameter").str.strip_chars(),
         minute=60 * pl.col("hour").cast(pl.Int64) + pl.col("minute").cast(pl.Int64),
-        value=pl.col("value").cast(pl.Float64, strict=False),
+        value=pl.col("value").str.strip_chars().cast(pl.Float64, strict=False),
     )
     table.write_parquet(build.out)
     unparsed = table["value"].null_count()
+    if 2 * unparsed > table.height:
+        raise UserError(f"{raw[0]}: {unparsed:,} of {table.height:,} values are no numbers.")
     check = Check("values_parse", unparsed == 0, f"{unparsed:,} values did not parse")
     return Summary({"raw rows": table.height, "records": records.height}, checks=[check])

@@ -1,24 +1,20 @@
 """The common `events` table: every valid measurement, in clinical units, with when it was known."""
 
 import math
-from collections.abc import Iterator
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-import pyarrow.parquet as pq
 
 from icuflow import sql
 from icuflow.errors import UserError
 from icuflow.pipeline import database
-from icuflow.pipeline.settings import RESERVED_NAMES
+from icuflow.pipeline.settings import MOST_CONCEPTS, RESERVED_NAMES
+from icuflow.pipeline.sources import shards
 from icuflow.pipeline.store.step import Build, Check, Summary
 
-_ROWS_PER_GB = 1_500_000
 _ROW_GROUP_ROWS = 250_000
 _MOST_DROPPED = 0.2
-_MOST_CONCEPTS = 1000
 _ITEM_SCHEMA = {
     **dict.fromkeys(["concept", "table", "item", "label", "fluid", "unless"], pl.String),
     **dict.fromkeys(["convert", "flag_text"], pl.String),
@@ -30,9 +26,9 @@ _OPTIONAL_COLUMNS = """
     SELECT NULL::TIMESTAMP AS replaced_at, NULL::TEXT AS problem, NULL::BIGINT AS readings
     WHERE false"""
 _KEPT = """
-    SELECT subject_id, stay_id, time, known_at, replaced_at, concept::TEXT AS concept, value
-    FROM checked WHERE problem IS NULL
-    ORDER BY {}, time, checked.concept, value, known_at, replaced_at, stay_id"""
+    SELECT subject_id, stay_id, time, known_at, replaced_at, concept, value
+    FROM checked WHERE problem IS NULL"""
+_ORDER = "subject_id, time, concept, value, known_at, replaced_at, stay_id"
 
 
 def build_events(
@@ -60,15 +56,18 @@ def build_events(
     counts = []
     with database.connect(build, {"patients": patients, "stays": stays}) as db:
         _define_concepts(db, concepts, items)
-        event_tables = {table: staged[table] for table in queries}
-        # Shards follow the raw key, so sorting by it first gives one order for any sharding.
-        kept = _KEPT.format("subject_id" if shard_key == "subject_id" else "stay_id")
+        parts = shards.conditions(db, map(staged.__getitem__, queries), shard_key, build.memory_gb)
         writer = None
-        for _ in _shards(build, db, event_tables, shard_key):
+        for number, condition in enumerate(parts):
+            build.progress("checking values", number / len(parts))
+            for table in queries:
+                database.read(db, staged[table]).filter(condition).create_view(f"raw_{table}")
             _check_readings(db, list(queries.values()), [f"derived/{name}" for name in derived])
             counts.append(db.sql(sql.text("events/counts")).pl())
-            batches = db.sql(kept).to_arrow_reader(_ROW_GROUP_ROWS)
-            writer = writer or pq.ParquetWriter(build.out, batches.schema, compression="lz4")
+            # No step needs an order. It helps readers, but would double a large source's time.
+            kept = db.sql(_KEPT).order(_ORDER) if len(parts) == 1 else db.sql(_KEPT)
+            batches = kept.to_arrow_reader(_ROW_GROUP_ROWS)
+            writer = writer or shards.parquet_writer(build.out, batches.schema)
             for batch in batches:
                 writer.write_batch(batch)
         assert writer
@@ -82,8 +81,8 @@ def _own_concepts(
     """Those in a user's table, and those that follow from them. A new one has no range."""
     names = pl.scan_parquet(events, glob=False).select(pl.col("concept").drop_nulls().unique())
     found = set(names.collect()["concept"]) - {""}
-    if not 0 < len(found) <= _MOST_CONCEPTS:
-        raise UserError(f"The events name {len(found):,} concepts, not 1 to {_MOST_CONCEPTS:,}.")
+    if not 0 < len(found) <= MOST_CONCEPTS:
+        raise UserError(f"The events name {len(found):,} concepts, not 1 to {MOST_CONCEPTS:,}.")
     if reserved := found & set(RESERVED_NAMES):
         raise UserError(f"The events have a concept named {reserved.pop()}, which is reserved.")
     derived = {n: parts for n, parts in derivable.items() if n not in found and found >= set(parts)}
@@ -119,28 +118,6 @@ def _closed_range(valid: dict[str, float]) -> tuple[float, float]:
     lowest = valid["min"] if "min" in valid else math.nextafter(valid["above"], math.inf)
     highest = valid["max"] if "max" in valid else math.nextafter(valid["below"], -math.inf)
     return lowest, highest
-
-
-def _shards(
-    build: Build, db: database.Connection, tables: dict[str, Path], key: str
-) -> Iterator[None]:
-    """Point the `raw_` views at one range of patients after another, to bound the memory."""
-    files = {name: database.read(db, path) for name, path in tables.items()}
-    sizes = {name: pq.read_metadata(path).num_rows for name, path in tables.items()}
-    count = math.ceil(sum(sizes.values()) / (_ROWS_PER_GB * build.memory_gb))
-    cuts: list[int] = []
-    if count > 1:
-        largest = files[max(sizes, key=sizes.__getitem__)]
-        shares = [shard / count for shard in range(1, count)]
-        [(cuts,)] = largest.aggregate(f"approx_quantile({key}, {shares}::FLOAT[])").fetchall()
-    ranges = list(pairwise([-(2**63), *sorted(set(cuts)), 2**63 - 1]))
-    for number, (low, high) in enumerate(ranges):
-        condition = f"{key} >= {low} AND {key} < {high}"
-        for name, rows in files.items():
-            shard = rows.filter(condition if number else f"{key} < {high} OR {key} IS NULL")
-            shard.create_view(f"raw_{name}")
-        yield
-        build.progress("checking values", (number + 1) / len(ranges))
 
 
 def _check_readings(db: database.Connection, queries: list[str], derived: list[str]) -> None:

@@ -7,6 +7,15 @@ from typing import Literal
 from icuflow import sql
 from icuflow.pipeline.settings import Settings
 
+CODED_TABLES = {
+    "admissions": "One row per hospital admission.",
+    "diagnoses": "One row per diagnosis, with when it was known.",
+    "procedures": "One row per procedure, with when it was known.",
+    "medications": "One row per drug order, with when it was known.",
+}
+EXPORT_FORMAT = 1
+"""Of what a MEDS export holds beyond the standard."""
+
 
 class Table(Settings):
     columns: dict[str, Literal["integer", "number", "time", "text"]] = {}
@@ -14,9 +23,8 @@ class Table(Settings):
     """Columns that are empty if the file lacks them."""
     hindsight: tuple[str, ...] = ()
     """Columns about how a stay ended. They are optional when new patients are scored."""
-    reader: Literal[
-        "csv", "challenge-records", "challenge-outcomes", "own-patients", "own-events"
-    ] = "csv"
+    reader: str = "database"
+    """Names a case of `workflow/readers.py`."""
     item_column: str | None = None
     item_match: Literal["exact", "pattern", "column"] = "exact"
     """How a concept's item picks its values: by `item_column`, or by naming a column."""
@@ -37,6 +45,8 @@ class Layout(Settings):
     """The column of every event table by which a large source is processed in parts."""
     version_table: str | None = None
     """The table whose row count tells the release."""
+    names_own_concepts: bool = False
+    """If so, the files say which concepts there are. If not, the dictionary's items do."""
     default_min_age: float = 18
     outcomes: tuple[str, ...] = ("hospital",)
     needs: dict[str, tuple[str, ...]]

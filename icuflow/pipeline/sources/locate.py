@@ -7,6 +7,12 @@ from icuflow.errors import UserError
 
 # Enough for a path that names the folder above a release: 3.1/hosp/patients.csv.gz.
 _DEPTH = 3
+_ENDINGS = r"\.(csv|csv\.gz|tsv|tsv\.gz|parquet|xlsx)"
+NOT_MIMIC_IV = "It looks like MIMIC-III, and icuflow reads MIMIC-IV."
+_MISTAKEN = {
+    r"\w+events_[mc]v\..*": NOT_MIMIC_IV,
+    r".*\.zip": "If the data are in its .zip file, unpack that.",
+}
 
 
 def _search(folder: Path, pattern: str, depth: int = _DEPTH) -> list[Path]:
@@ -29,24 +35,48 @@ def _newest(copies: list[Path]) -> Path:
     return max(copies, key=lambda path: path.stat().st_mtime_ns)
 
 
-def csv_table(folder: Path, table: str, advice: str) -> list[Path]:
-    copies = [path for path in _search(folder, rf"{table}\.csv(\.gz)?") if path.is_file()]
-    if not copies:
-        raise UserError(f"{folder} has no {table}.csv.gz or {table}.csv. {advice}")
-    return [_newest(copies)]
+def database_table(folder: Path, table: str, advice: str) -> list[Path]:
+    """One file, or the numbered parts into which BigQuery exports a large table."""
+    found = [p for p in _search(folder, rf"{table}([-_]?\d{{12}})?{_ENDINGS}") if p.is_file()]
+    if not found:
+        advice = next((cause for sign, cause in _MISTAKEN.items() if _search(folder, sign)), advice)
+        raise UserError(f"{folder} has no {table}.csv.gz, .csv, .parquet or .xlsx. {advice}")
+    newest = _newest(found)
+    like_it = re.sub(r"\d{12}", r"\\d{12}", re.escape(newest.name))
+    parts = [path for path in found if re.fullmatch(like_it, path.name)]
+    if (last := re.search(r"\d{12}", parts[-1].name)) and int(last[0]) >= len(parts):
+        raise UserError(f"{newest.parent} lacks some of the numbered parts of {table}.")
+    return parts
 
 
 def own_files(folder: Path, names: list[str]) -> list[Path]:
-    """A name with no ending matches CSV, packed or not, and Parquet."""
+    """A name with no ending matches CSV, packed or not, Parquet and Excel."""
     files = []
     for name in names:
         wanted = folder / name
-        pattern = rf"{re.escape(wanted.name)}(\.csv|\.csv\.gz|\.parquet)?"
+        pattern = rf"{re.escape(wanted.name)}({_ENDINGS})?"
         copies = [path for path in _search(wanted.parent, pattern, depth=1) if path.is_file()]
         if not copies:
-            raise UserError(f"{folder} has no {name} as CSV or Parquet.")
+            raise UserError(f"{folder} has no {name} as CSV, Parquet or .xlsx.")
         files.append(_newest(copies))
     return files
+
+
+def meds_shards(folder: Path) -> list[Path]:
+    places = [path for path in _search(folder, "data", depth=2) if path.is_dir()]
+    shards = sorted(_newest(places).rglob("[!.]*.parquet")) if places else []
+    if not shards:
+        raise UserError(f"{folder} is no MEDS dataset: it has no Parquet file under data/.")
+    return shards
+
+
+def meds_metadata(folder: Path, name: str, advice: str | None = None) -> list[Path]:
+    """With no advice on its absence, the file is optional."""
+    places = _search(folder, "metadata", depth=2) if folder.is_dir() else []
+    found = [place / name for place in places[:1] if (place / name).exists()]
+    if advice and not found:
+        raise UserError(f"{folder} has no metadata/{name}. {advice}")
+    return found
 
 
 def set_name(path: Path) -> str:

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-import pyarrow.parquet as pq
 
 from icuflow.errors import UserError
-from icuflow.pipeline.sources.staging import Tally, columns_of, typed_batches
+from icuflow.pipeline.sources.raw_files import RawFile, open_table
+from icuflow.pipeline.sources.shards import write_for_sharding
+from icuflow.pipeline.sources.spellings import TYPES
+from icuflow.pipeline.sources.staging import Tally, typed_batches
 from icuflow.pipeline.store.step import Build, Summary
 
 _TIME_ZERO = datetime(2000, 1, 1)
@@ -37,7 +39,7 @@ _EVENTS = {
 
 
 def _read(
-    path: Path, columns: dict[str, tuple[str, str]], time_unit: str | None, tally: Tally
+    file: RawFile, columns: dict[str, tuple[str, str]], time_unit: str | None, tally: Tally
 ) -> Iterator[pl.DataFrame]:
     """`columns` gives, for each of our names, the file's column and its type."""
     as_time = "number" if time_unit else "time"
@@ -52,7 +54,12 @@ def _read(
             return _TIME_ZERO + pl.duration(seconds=plausible.cast(pl.Int64), time_unit="us")
         return pl.col(raw)
 
-    for rows in typed_batches(path, types, tally):
+    for rows in typed_batches(file, types, tally):
+        for texts in rows.select(pl.selectors.string()):
+            if texts.str.contains("\N{REPLACEMENT CHARACTER}").any():  # two names could merge
+                raise UserError(
+                    f"{file.path}: the column {texts.name} is not in UTF-8. Save it so."
+                )
         yield rows.select(column(raw.lower(), kind).alias(n) for n, (raw, kind) in columns.items())
 
 
@@ -73,19 +80,18 @@ def stage_patients(
     optional: list[str],
 ) -> Summary:
     """A mapped column must be there, unless `optional`. Any other is used if it has our name."""
-    [path], tally = raw, Tally()
-    names = {"subject_id": "subject_id"} | mapped
-    present = columns_of(path, [raw.lower() for n, raw in names.items() if n not in optional])
+    [path], names = raw, {"subject_id": "subject_id"} | mapped
+    file = open_table(path, [raw.lower() for n, raw in names.items() if n not in optional])
+    present, tally = file.names, Tally.of(build, [file])
     names = {name: raw for name, raw in names.items() if raw.lower() in present}
     taken = {name.lower() for name in names.values()}
     names = {name: name for name in _PATIENT_COLUMNS if name in set(present) - taken} | names
     columns = {name: (raw_name, _PATIENT_COLUMNS[name]) for name, raw_name in names.items()}
-    batches = list(_read(path, columns, time_unit, tally))
+    batches = list(_read(file, columns, time_unit, tally))
     if not tally.rows:
         raise UserError(f"{path} has no rows.")
-    types = {"text": pl.String(), "time": pl.Datetime("us"), "number": pl.Float64()}
     people = pl.concat(batches).with_columns(
-        pl.lit(None, types[kind]).alias(n) for n, kind in _PATIENT_COLUMNS.items() if n not in names
+        pl.lit(None, TYPES[kind]).alias(n) for n, kind in _PATIENT_COLUMNS.items() if n not in names
     )
     ids = people["subject_id"]
     if ids.null_count() or ids.is_duplicated().any():
@@ -120,26 +126,38 @@ def stage_events(
     stay_ids = people.select(pl.col("subject_id").cast(pl.String), "stay_id")
     inputs = list(zip(raw, files, strict=True))
     inputs += [(patients_file[0], static)] if static["values"] else []
-    tally = Tally()
-    with pq.ParquetWriter(build.out, pl.DataFrame(schema=_EVENTS).to_arrow().schema) as writer:
-        for path, spec in inputs:
-            for rows in _long_rows(path, spec, time_unit, tally):
-                rows = rows.join(stay_ids, on="subject_id", how="left").select(list(_EVENTS))
-                writer.write_table(rows.cast(pl.Schema(_EVENTS)).to_arrow())
+    opened = [
+        (open_table(path, [raw.lower() for raw, _ in _columns(spec).values()]), spec)
+        for path, spec in inputs
+    ]
+    tally = Tally.of(build, (file for file, _ in opened))
+    batches = (
+        rows.join(stay_ids, on="subject_id", how="left", maintain_order="left")
+        .select(list(_EVENTS))
+        .cast(pl.Schema(_EVENTS))
+        for file, spec in opened
+        for rows in _long_rows(file, spec, time_unit, tally)
+    )
+    write_for_sharding(build.out, pl.DataFrame(schema=_EVENTS), batches, "stay_id")
     return Summary({"raw rows": tally.rows}, checks=[tally.check()])
 
 
-def _long_rows(
-    path: Path, spec: dict[str, Any], time_unit: str | None, tally: Tally
-) -> Iterator[pl.DataFrame]:
+def _columns(spec: dict[str, Any]) -> dict[str, tuple[str, str]]:
     times = {name: (spec[name], "time") for name in ("time", "known_at") if spec.get(name)}
-    wide = {f"value of {raw}": concept for raw, concept in spec["values"].items()}
     values = {f"value of {raw}": (raw, "number") for raw in spec["values"]} or {
         "concept": (spec["concept"], "text"),
         "value": (spec["value"], "number"),
     }
-    columns = {"subject_id": (spec["subject_id"], "text"), **times, **values}
-    for rows in _read(path, columns, time_unit, tally):
+    return {"subject_id": (spec["subject_id"], "text"), **times, **values}
+
+
+def _long_rows(
+    file: RawFile, spec: dict[str, Any], time_unit: str | None, tally: Tally
+) -> Iterator[pl.DataFrame]:
+    columns = _columns(spec)
+    times = [name for name, (_, kind) in columns.items() if kind == "time"]
+    wide = {f"value of {raw}": concept for raw, concept in spec["values"].items()}
+    for rows in _read(file, columns, time_unit, tally):
         if wide:
             rows = rows.unpivot(list(wide), index=["subject_id", *times], variable_name="concept")
             rows = rows.drop_nulls("value").with_columns(pl.col("concept").replace(wide))

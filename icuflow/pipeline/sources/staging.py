@@ -1,4 +1,4 @@
-"""Streams a raw CSV table into typed Parquet, keeping only the columns and items in use."""
+"""Streams a raw table into typed Parquet, keeping only the columns and items in use."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -6,25 +6,30 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
-import pyarrow.parquet as pq
 
 from icuflow.errors import UserError
-from icuflow.pipeline.sources import raw_files
-from icuflow.pipeline.store.step import Build, Check, Summary
+from icuflow.pipeline.sources.raw_files import RawFile, open_table, reading
+from icuflow.pipeline.sources.shards import write_for_sharding
+from icuflow.pipeline.sources.spellings import EXPECTED, TYPES, Spellings
+from icuflow.pipeline.store.step import Build, Check, Progress, Summary
 
 _BATCH_ROWS = 500_000
-_TYPES = {
-    "integer": pl.Int64(),
-    "number": pl.Float64(),
-    "time": pl.Datetime("us"),
-    "text": pl.String(),
-}
 
 
 @dataclass
 class Tally:
+    progress: Progress
+    likely_rows: float
     rows: int = 0
     unparsed: Counter[str] = field(default_factory=Counter)
+
+    @classmethod
+    def of(cls, build: Build, files: Iterable[RawFile]) -> "Tally":
+        return cls(build.progress, sum(file.likely_rows for file in files))
+
+    def count(self, rows: int) -> None:
+        self.rows += rows
+        self.progress("reading", min(0.99, self.rows / max(1, self.likely_rows)))
 
     def check(self) -> Check:
         counts = ", ".join(f"{count:,} in {name}" for name, count in (+self.unparsed).items())
@@ -33,21 +38,27 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class _Selection:
+class Selection:
     column: str
     items: list[str]
-    are_patterns: bool
+    are_patterns: bool = False
 
-    def apply(self, rows: pl.DataFrame, kind: str, separator: str) -> pl.DataFrame:
+    def apply(self, rows: pl.DataFrame, spellings: Spellings) -> pl.DataFrame:
+        raw = rows[self.column]
+        if spellings.kinds[self.column] == "integer":  # as published, which is twice as quick
+            ids = raw.cast(pl.Int64, strict=False)
+            if ids.null_count() == raw.null_count():
+                wanted = pl.Series(self.items, dtype=pl.String).cast(pl.Int64, strict=False)
+                return rows.with_columns(ids).filter(pl.col(self.column).is_in(wanted.implode()))
         # A batch has few distinct items, so only those are parsed and matched.
-        spellings = rows[self.column].unique()
-        items = raw_files.parse(spellings, kind, separator)[0].cast(pl.String)
+        distinct = raw.unique()
+        items = spellings.parse(distinct)[0].cast(pl.String)
         if self.are_patterns:
             is_wanted = items.str.contains("|".join(f"(?:{item})" for item in self.items))
         else:
             is_wanted = items.is_in(self.items)
         # An item that does not parse stays in, to be counted like any other such value.
-        wanted = spellings.filter(is_wanted.fill_null(True)).drop_nulls()
+        wanted = distinct.filter(is_wanted.fill_null(True)).drop_nulls()
         return rows.filter(pl.col(self.column).is_in(wanted.implode()))
 
 
@@ -59,49 +70,45 @@ def stage_table(
     items: list[str] | None = None,
     items_are_patterns: bool = False,
     optional: Iterable[str] = (),
+    shard_key: str | None = None,
 ) -> Summary:
-    selection = _Selection(item_column, items or [], items_are_patterns) if item_column else None
-    schema = pl.DataFrame(schema={name: _TYPES[columns[name]] for name in sorted(columns)})
-    tally, absent = Tally(), set(items or [])
-    with pq.ParquetWriter(build.out, schema.to_arrow().schema, compression="lz4") as writer:
-        for path in raw:
-            present = columns_of(path, sorted(set(columns) - set(optional)))
-            found = {name: kind for name, kind in columns.items() if name in present}
-            for rows in typed_batches(path, found, tally, selection):
-                writer.write_table(pl.concat([schema, rows], how="diagonal").to_arrow())
-                if item_column:
-                    absent -= set(rows[item_column].unique().cast(pl.String))
-                build.progress("reading", 0)
+    selection = Selection(item_column, items or [], items_are_patterns) if item_column else None
+    empty = pl.DataFrame(schema={name: TYPES[columns[name]] for name in sorted(columns)})
+    files = [open_table(path, sorted(set(columns) - set(optional))) for path in raw]
+    tally, absent = Tally.of(build, files), set(items or [])
+
+    def batches() -> Iterator[pl.DataFrame]:
+        for file in files:
+            found = {name: kind for name, kind in columns.items() if name in file.names}
+            for rows in typed_batches(file, found, tally, selection):
+                if item_column and absent:
+                    absent.difference_update(rows[item_column].unique().cast(pl.String))
+                yield pl.concat([empty, rows], how="diagonal")
+
+    write_for_sharding(build.out, empty, batches(), shard_key)
     facts: dict[str, int | float | str] = {"raw rows": tally.rows}
     if selection and not items_are_patterns:
         facts["items with no row"] = ", ".join(sorted(absent)) or "none"
     return Summary(facts, checks=[tally.check()])
 
 
-def columns_of(path: Path, required: list[str]) -> list[str]:
-    with raw_files.reading(path):
-        return raw_files.find_header(path, required).names
-
-
 def typed_batches(
-    path: Path, columns: dict[str, str], tally: Tally, selection: _Selection | None = None
+    file: RawFile, columns: dict[str, str], tally: Tally, selection: Selection | None = None
 ) -> Iterator[pl.DataFrame]:
     """A value that does not parse is counted. A column of mostly such values is an error."""
-    names = sorted(columns)
+    names, spellings = sorted(columns), Spellings(file, columns)
     parsed, unparsed = Counter[str](), Counter[str]()
-    with raw_files.reading(path):
-        header = raw_files.find_header(path, names)
-        rows = raw_files.scan_text(path, header, names)
-        for text in rows.collect_batches(chunk_size=_BATCH_ROWS):
+    with reading(file.path):
+        for raw in file.scan(names).collect_batches(chunk_size=_BATCH_ROWS):
             # An empty line leaves every column empty, but perhaps for blanks in the first.
-            if text.null_count().row(0).count(0) <= 1:
-                text = text.filter(pl.any_horizontal(pl.all().str.strip_chars() != ""))
-            tally.rows += text.height
+            if raw.null_count().row(0).count(0) <= 1:
+                raw = raw.filter(pl.any_horizontal(pl.all().cast(str).str.strip_chars() != ""))
+            tally.count(raw.height)
             if selection:
-                text = selection.apply(text, columns[selection.column], header.separator)
+                raw = selection.apply(raw, spellings)
             typed = {}
             for name in names:
-                typed[name], failures = raw_files.parse(text[name], columns[name], header.separator)
+                typed[name], failures = spellings.parse(raw[name].rechunk())
                 unparsed[name] += failures
                 parsed[name] += typed[name].count()
             yield pl.DataFrame(typed)
@@ -109,6 +116,6 @@ def typed_batches(
     for name, failures in unparsed.items():
         if failures > parsed[name]:
             raise UserError(
-                f"{path}: the column {name} should hold {raw_files.EXPECTED[columns[name]]}, "
+                f"{file.path}: the column {name} should hold {EXPECTED[columns[name]]}, "
                 f"but {failures:,} of its {failures + parsed[name]:,} values are not."
             )

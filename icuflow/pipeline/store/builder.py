@@ -1,5 +1,6 @@
 """Runs one step and publishes what it wrote."""
 
+import os
 import pkgutil
 import shutil
 import time
@@ -56,6 +57,15 @@ class Builder:
             self.workspace.record(step, replace(manifest, lineage=lineage))
         return False
 
+    def build_into(self, out: Path, scratch: Path, resume: Path, progress: Progress) -> Build:
+        study = self.study
+        if study.threads:  # Polars reads this once, when it is first imported
+            os.environ.setdefault("POLARS_MAX_THREADS", str(study.threads))
+        cluster = study.cluster.model_dump() if study.cluster else None
+        return Build(
+            out, scratch, resume, study.memory_gb, study.threads, progress, study.folder, cluster
+        )
+
     def _build(self, step: Step, progress: Progress) -> None:
         started = time.monotonic()
         stamps = _stamps(step)
@@ -66,11 +76,7 @@ class Builder:
         out = draft / step.output
         (out.parent if out.suffix else out).mkdir(parents=True)
         scratch.mkdir()
-        study, resume = self.study, self._resume_folder(step, recipe)
-        cluster = study.cluster.model_dump() if study.cluster else None
-        build = Build(
-            out, scratch, resume, study.memory_gb, study.threads, progress, study.folder, cluster
-        )
+        build = self.build_into(out, scratch, self._resume_folder(step, recipe), progress)
         try:
             inputs = {role: self._paths(given) for role, given in step.inputs.items()}
             function = pkgutil.resolve_name(step.function)

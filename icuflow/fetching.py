@@ -1,0 +1,101 @@
+"""Downloads the open data sets from PhysioNet."""
+
+import http.client
+import re
+import urllib.error
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from icuflow.errors import StepFailed, UserError
+from icuflow.files import replacing, sha256
+from icuflow.pipeline.settings import require_known
+from icuflow.pipeline.sources.layout import layout_of
+from icuflow.pipeline.store.step import Progress
+
+_SECONDS_OF_SILENCE = 60
+_CHECKSUM = re.compile(r"(?m)^([0-9a-f]{64})\s+\*?(?:\./)?((?:\w+/)?\w[\w.-]*)\s*$")
+
+
+@dataclass(frozen=True)
+class DataSet:
+    kind: str
+    project: str
+    credit: str
+    licence: str
+    files: tuple[str, ...] = ()
+    """By default, the tables that icuflow reads, as the publisher's checksums list them."""
+
+
+_ODBL = "Open Database License 1.0, https://opendatacommons.org/licenses/odbl/1-0/"
+DATA_SETS = {
+    "mimic-iv-demo": DataSet("mimic-iv", "mimic-iv-demo/2.2", "Johnson et al.", _ODBL),
+    "eicu-demo": DataSet("eicu", "eicu-crd-demo/2.0.1", "Johnson, Pollard et al.", _ODBL),
+    "challenge-2012": DataSet(
+        "challenge-2012",
+        "challenge-2012/1.0.0",
+        "Silva et al.",
+        "Open Data Commons Attribution License 1.0, https://opendatacommons.org/licenses/by/1-0/",
+        ("set-a.tar.gz", "set-b.tar.gz", "Outcomes-a.txt", "Outcomes-b.txt"),
+    ),
+}
+
+
+def fetch(name: str, folder: Path, mirror: str, progress: Progress) -> tuple[int, int]:
+    """Returns how many files there are, and how many of them had a checksum to match."""
+    require_known("NAME", [name], DATA_SETS)
+    if not re.match(r"https?://", mirror):
+        raise UserError("--mirror must start with https:// or http://.")
+    data_set = DATA_SETS[name]
+    home = f"{mirror.rstrip('/')}/{data_set.project}"
+    with _opened(f"{home}/SHA256SUMS.txt", may_be_absent=bool(data_set.files)) as reply:
+        listing = reply.read(10**7).decode(errors="replace") if reply else ""
+    checksums = {file: checksum for checksum, file in _CHECKSUM.findall(listing)}
+    tables = {f"{table.lower()}.csv.gz" for table in layout_of(data_set.kind).tables}
+    files = list(data_set.files) or [f for f in checksums if Path(f).name.lower() in tables]
+    if not data_set.files and len(files) < len(tables):
+        raise StepFailed(f"{home}/SHA256SUMS.txt does not list the tables of {name}.")
+    files += ["LICENSE.txt"] if "LICENSE.txt" in checksums else []
+    for file in checksums.keys() & files:  # it may be the full database, which took a day to get
+        if (folder / file).exists() and sha256(folder / file) != checksums[file]:
+            raise UserError(
+                f"{folder / file} is not that of {name}. Delete it, or name a new folder."
+            )
+    for number, file in enumerate(files, start=1):
+        if not (folder / file).exists():
+            title = f"{file} ({number} of {len(files)})"
+            _download(f"{home}/{file}", folder / file, checksums.get(file), title, progress)
+    credit = f"{data_set.credit}, https://physionet.org/content/{data_set.project}/"
+    (folder / "CREDIT.txt").write_text(f"Cite: {credit}\nLicence: {data_set.licence}\n")
+    return len(files), len(checksums.keys() & files)
+
+
+@contextmanager
+def _opened(url: str, may_be_absent: bool = False) -> Iterator[http.client.HTTPResponse | None]:
+    try:
+        with urllib.request.urlopen(url, timeout=_SECONDS_OF_SILENCE) as reply:
+            yield reply
+    except (
+        urllib.error.URLError,
+        http.client.HTTPException,
+        ConnectionError,
+        TimeoutError,
+    ) as error:
+        if not (may_be_absent and getattr(error, "code", None) == 404):
+            raise StepFailed(f"Cannot download {url}: {error}. Finished files are kept.") from None
+        yield None
+
+
+def _download(url: str, path: Path, checksum: str | None, title: str, progress: Progress) -> None:
+    with _opened(url) as reply, replacing(path) as partial:
+        assert reply
+        size = reply.length
+        with partial.open("wb") as file:
+            while block := reply.read(1 << 16):
+                file.write(block)
+                progress(title, file.tell() / size if size else 0)
+        is_page = reply.headers.get_content_type() == "text/html"
+        if sha256(partial) != checksum if checksum else reply.length or is_page:
+            raise StepFailed(f"{url} arrived damaged, or is not the published file. Run again.")

@@ -1,0 +1,96 @@
+"""Writes a source as a MEDS dataset, with a task's labels and splits."""
+
+import json
+import math
+import shutil
+from importlib import metadata
+from pathlib import Path
+
+import polars as pl
+import pyarrow.parquet as pq
+
+from icuflow.pipeline import database
+from icuflow.pipeline.kidney.cohorts import ORIGIN_KEY
+from icuflow.pipeline.kidney.conditions import define_entries
+from icuflow.pipeline.sources.layout import CODED_TABLES, EXPORT_FORMAT
+from icuflow.pipeline.store.step import Build
+
+_ROWS_PER_SHARD = 4_000_000
+_SPLITS = {"train": "train", "validation": "tuning", "test": "held_out", "external": "held_out"}
+
+
+def write_meds(build: Build, tables: dict[str, Path], cohort: Path, name: str, kind: str) -> int:
+    """Returns the number of people. MEDS has no stays, so our own tables go along as metadata."""
+    about = build.out / "metadata"
+    (about / "icuflow").mkdir(parents=True)
+    for table in tables.keys() & {"patients", "stays", "demographics", *CODED_TABLES}:
+        shutil.copy(tables[table], about / "icuflow" / f"{table}.parquet")
+    ids = pl.read_parquet(tables["patients"], glob=False)["subject_id"].sort()
+    numbers = ids.to_frame().with_columns(
+        meds_id=ids if ids.dtype.is_integer() else pl.int_range(pl.len())
+    )
+    codes = _write_data(build, tables, numbers)
+    parents = pl.lit(None, pl.List(pl.String))
+    _write(about / "codes.parquet", codes.with_columns(description="code", parent_codes=parents))
+    people = pl.read_parquet(cohort, glob=False).join(numbers, on="subject_id").sort("meds_id")
+    splits = people.select(subject_id="meds_id", split=pl.col("split").replace_strict(_SPLITS))
+    _write(about / "subject_splits.parquet", splits)
+    for label, rows in _labels(cohort, numbers).items():
+        _write(build.out / "labels" / label / "0.parquet", rows)
+    dataset = {
+        "dataset_name": name,
+        "etl_name": "icuflow",
+        "etl_version": metadata.version("icuflow"),
+        "meds_version": "0.4.1",
+        "raw_source_id_columns": ["stay_id", "source_subject_id"],
+        "other_extension_columns": ["exact_value", "measured_at", "replaced_at"],
+        "icuflow": {"format": EXPORT_FORMAT, "kind": kind},
+    }
+    (about / "dataset.json").write_text(json.dumps(dataset, indent=1))
+    return numbers.height
+
+
+def _write_data(build: Build, tables: dict[str, Path], numbers: pl.DataFrame) -> pl.DataFrame:
+    """Returns the codes."""
+    shards = math.ceil(max(1, pq.read_metadata(tables["events"]).num_rows) / _ROWS_PER_SHARD)
+    (build.out / "data").mkdir()
+    codes = []
+    with database.connect(build, tables) as db:
+        define_entries(db, "coded", tables.keys() & CODED_TABLES.keys())
+        for shard, people in enumerate(numbers.iter_slices(math.ceil(numbers.height / shards))):
+            build.progress("writing", shard / shards)
+            db.register("numbers", people)
+            database.export(db, path := build.out / "data" / f"{shard}.parquet", "export/meds")
+            codes.append(database.read(db, path).select("code").distinct().pl())
+    return pl.concat(codes).unique().sort("code")
+
+
+def _labels(cohort: Path, numbers: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    """A prediction on a day is made at its last instant."""
+
+    def table(name: str) -> pl.DataFrame:
+        return pl.read_parquet(cohort.with_stem(name), glob=False)
+
+    def labelled(rows: pl.DataFrame, moment: str, **value: pl.Expr) -> pl.DataFrame:
+        time = pl.col(moment).cast(pl.Datetime("us"))
+        if rows[moment].dtype == pl.Date:
+            time += pl.duration(days=1, microseconds=-1)
+        rows = rows.join(numbers, on="subject_id").sort("meds_id", moment)
+        return rows.select(subject_id="meds_id", prediction_time=time, **value)
+
+    if "label" in (people := table("cohort")):
+        moment = "predicted_at" if "predicted_at" in people else "predicted_on"
+        return {"outcome": labelled(people, moment, boolean_value=pl.col("label") == 1)}
+    targets = table("origins").join(table("targets"), on=ORIGIN_KEY)
+    return {
+        f"{target}_in_{days}_days": labelled(
+            rows, "day", float_value=pl.col("label").cast(pl.Float32)
+        )
+        for (target, days), rows in targets.group_by("target", "horizon_days")
+    }
+
+
+def _write(path: Path, rows: pl.DataFrame) -> None:
+    """Without Arrow's own schema, text reads back as the plain strings that MEDS asks for."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(rows.to_arrow(), path, store_schema=False)

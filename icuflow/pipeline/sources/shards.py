@@ -1,0 +1,65 @@
+"""Large tables are processed one range of patients at a time, which bounds the memory."""
+
+import math
+from collections.abc import Iterable
+from itertools import pairwise
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from icuflow.pipeline import database
+
+_ROWS_PER_GB = 1_500_000
+_ROWS_SORTED_AT_ONCE = 4_000_000
+_ROW_GROUP_ROWS = 122_880  # DuckDB's own
+
+
+def parquet_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    """Only what queries skip by gets statistics, and only text a dictionary: twice as quick."""
+    ids = [field.name for field in schema if pa.types.is_integer(field.type)]
+    texts = [field.name for field in schema if not pa.types.is_primitive(field.type)]
+    return pq.ParquetWriter(
+        path,
+        schema,
+        compression="snappy",
+        use_dictionary=texts,
+        write_statistics=ids,
+        store_schema=False,
+    )
+
+
+def write_for_sharding(
+    path: Path, empty: pl.DataFrame, batches: Iterable[pl.DataFrame], key: str | None
+) -> None:
+    """Rows in no order are sorted in runs. Else every shard would have to read all of them."""
+    held = empty
+    with parquet_writer(path, empty.to_arrow().schema) as writer:
+        for rows in batches:
+            if key and rows[key].rle().len() > rows.height / 4:
+                held = held.vstack(rows)
+            else:
+                writer.write_table(rows.to_arrow(), _ROW_GROUP_ROWS)
+            if key and held.height >= _ROWS_SORTED_AT_ONCE:
+                writer.write_table(held.sort(key).to_arrow(), _ROW_GROUP_ROWS)
+                held = empty
+        if key and held.height:
+            writer.write_table(held.sort(key).to_arrow(), _ROW_GROUP_ROWS)
+
+
+def conditions(
+    db: database.Connection, tables: Iterable[Path], key: str, memory_gb: float
+) -> list[str]:
+    """SQL for each shard. Together they take every row once."""
+    sizes = {path: pq.read_metadata(path).num_rows for path in tables}
+    count = math.ceil(sum(sizes.values()) / (_ROWS_PER_GB * memory_gb))
+    if count <= 1:
+        return ["true"]
+    largest = database.read(db, max(sizes, key=sizes.__getitem__))
+    shares = [shard / count for shard in range(1, count)]
+    sample = largest.select(key).filter(f"random() < {200_000 / max(sizes.values())}")
+    [(cuts,)] = sample.aggregate(f"quantile_disc({key}, {shares})").fetchall()
+    first, *_, last = cuts = [*sorted(set(cuts or [0])), 2**63 - 1]
+    between = [f"{key} >= {low} AND {key} < {high}" for low, high in pairwise(cuts)]
+    return [f"{key} < {first} OR {key} = {last} OR {key} IS NULL", *between]

@@ -1,0 +1,148 @@
+"""Turns text into typed values, in the spellings that other programs write.
+
+What one value leaves open, such as 01/02/2150 or 1,250, the file's other values must settle.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from icuflow.errors import UserError
+from icuflow.pipeline.sources.raw_files import RawFile
+
+TYPES = {
+    "integer": pl.Int64(),
+    "number": pl.Float64(),
+    "time": pl.Datetime("us"),
+    "text": pl.String(),
+}
+EXPECTED = {
+    "integer": "whole numbers",
+    "number": "numbers",
+    "time": "times with a four-digit year, like 2150-01-31 14:05:00 (numbers need a time_unit)",
+}
+# How R, Postgres, pandas and Excel write an empty value.
+_EMPTY = ["", "NA", "N/A", "#N/A", "<NA>", "NULL", "null", "\\N", "NaN", "nan", "NaT"]
+_ROWS_OF_EVIDENCE = 1_000_000
+_TIME = (
+    r"(?i)^(?<date>.*?)(?:[ T:,]+(?<clock>\d\d?:\d\d[\d:.]*(?: ?[AP]M)?)"
+    r" ?(?:Z|UTC|(?<hours>[+-]\d\d):?(?<minutes>\d\d)?)?)?$"
+)
+_CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%p", "%I:%M%p")
+_YEAR_LAST = r"^\s*\d\d?[-/.]\d\d?[-/.]\d{4}"
+
+
+def _grouped(mark: str) -> str:
+    return rf"^[-+]?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+"
+
+
+@dataclass(frozen=True)
+class Spellings:
+    file: RawFile
+    kinds: dict[str, str]
+    """By column."""
+
+    def parse(self, raw: pl.Series) -> tuple[pl.Series, int]:
+        """The typed values, and how many were neither empty nor of their column's type."""
+        kind, column = self.kinds[raw.name], pl.col(raw.name)
+        if raw.dtype == TYPES["integer"] == TYPES[kind]:
+            return raw, 0
+        if kind == "time" and raw.dtype.is_temporal():
+            return raw.cast(TYPES["time"]), 0
+        text = raw.cast(pl.String)
+        might_group = kind == "number" and self.file.separator != "," and self._marks == {","}
+        if kind != "text" and not might_group:
+            values = text.to_frame().select(_as_published(column, kind)).to_series()
+            if values.null_count() == text.null_count():
+                return values, 0
+        text = text.str.strip_chars()
+        text = text.set(text.is_in(_EMPTY).fill_null(False), None)
+        if kind == "text":
+            return text, 0
+        text = text.str.normalize("NFKC")
+        values = self._times(text) if kind == "time" else self._numbers(text, kind)
+        return values.alias(raw.name), values.null_count() - text.null_count()
+
+    def _evidence(self, kind: str) -> pl.Series:
+        columns = [name for name in self.kinds if self.kinds[name] == kind]
+        rows = self.file.scan(columns).head(_ROWS_OF_EVIDENCE).cast(pl.String).collect()
+        return pl.concat(rows.get_columns()).unique().str.strip_chars()
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        """The decimal marks that the file shows. Semicolons leave the comma free to be one."""
+        text = self._evidence("number") if "number" in self.kinds.values() else pl.Series([""])
+        return {
+            mark
+            for mark in ".,"
+            for could_group in [text.str.contains(f"{_grouped(mark)}$")]
+            if (
+                text.str.contains(rf"^[-+\d.,\s]*[{mark}]\d+$")
+                & (~could_group | (mark + self.file.separator == ",;"))
+            ).any()
+        }
+
+    def _numbers(self, text: pl.Series, kind: str) -> pl.Series:
+        text = _ungrouped(text.str.replace("\N{MINUS SIGN}", "-"), " '")
+        if self._marks == {","}:
+            text = _ungrouped(text, ".").str.replace(",", ".")
+        elif self._marks == {"."} or kind == "integer":
+            text = _ungrouped(text, ",")
+        elif text.str.contains(f"{_grouped(',')}$").any():
+            raise UserError(
+                f"{self.file.path}: in the column {text.name}, a comma as in 1,250 could mark "
+                "thousands or decimals. Save the numbers with a decimal point alone."
+            )
+        number = _as_published(pl.lit(text), "number")
+        if kind == "integer":
+            number = pl.when(number == number.round()).then(number).cast(pl.Int64, strict=False)
+        return pl.select(number).to_series()
+
+    @cached_property
+    def _day_and_month(self) -> str:
+        dates = self._evidence("time")
+        dates = dates.filter(dates.str.contains(_YEAR_LAST))
+        first, second = (dates.str.extract(rf"^{p}(\d+)").cast(int) for p in ("", r"\d+\D"))
+        is_day_first = (first > 12).any() or dates.str.contains(r"^\d+\.").any()
+        if is_day_first == (second > 12).any() and (first != second).any():
+            raise UserError(
+                f"{self.file.path}: in dates such as 01/02/2150, either the day or the month "
+                "could come first. Save the dates with the year first, as 2150-02-01."
+            )
+        return "%d %m %Y" if is_day_first else "%m %d %Y"
+
+    def _times(self, text: pl.Series) -> pl.Series:
+        """A time with an offset becomes UTC."""
+        dates = {r"^\d{4} ": "%Y %m %d", r"^\d{8}$": "%Y%m%d", r"^\d\d\D{3}\d{4}$": "%d%b%Y"}
+        dates |= {r"^\d+ \D+ \d{4}$": "%d %B %Y", r"^\D+ \d+ \d{4}$": "%B %d %Y"}
+        if text.str.contains(_YEAR_LAST).any():
+            dates[r"^\d\d? \d\d? \d{4}$"] = self._day_and_month
+        parts = text.str.extract_groups(_TIME).struct.unnest()
+        parts = parts.with_columns(
+            pl.col("date").str.replace_all(r"[-/., ]+", " "),
+            pl.col("clock").str.replace(" ", "").fill_null("00:00"),
+            minutes=pl.col("hours").str.head(1) + pl.col("minutes"),
+        )
+        date, clock = pl.col("date"), pl.col("clock")
+        day = pl.coalesce(
+            pl.when(date.str.contains(shape)).then(date).str.to_date(spelling, strict=False)
+            for shape, spelling in dates.items()
+        )
+        time = pl.coalesce(clock.str.to_time(spelling, strict=False) for spelling in _CLOCKS)
+        hours, minutes = (pl.col(name).cast(int).fill_null(0) for name in ("hours", "minutes"))
+        offset = pl.duration(hours=hours, minutes=minutes, time_unit="us")
+        return parts.select(day.dt.combine(time, "us") - offset).to_series()
+
+
+def _as_published(text: pl.Expr, kind: str) -> pl.Expr:
+    if kind == "time":
+        time = text.str.to_datetime("%Y-%m-%d %H:%M:%S", time_unit="us", strict=False)
+        return pl.when(text.str.len_bytes() == len("2150-01-31 14:05:00")).then(time)
+    values = text.cast(TYPES[kind], strict=False)
+    return values if kind == "integer" else pl.when(values.is_finite()).then(values)
+
+
+def _ungrouped(text: pl.Series, marks: str) -> pl.Series:
+    is_grouped = text.str.contains(rf"{_grouped(marks)}(?:[^\d{marks}]\d+)?$").fill_null(False)
+    return text.str.replace_all(f"[{marks}]", "").zip_with(is_grouped, text)
