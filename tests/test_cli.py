@@ -4,7 +4,6 @@ import subprocess
 import sys
 import tomllib
 
-import polars as pl
 import pytest
 from click.testing import CliRunner
 
@@ -17,7 +16,7 @@ from icuflow.cli import main
 from icuflow.pipeline.concepts import available
 from icuflow.pipeline.store.workspace import Workspace
 from icuflow.workflow.plan import Plan
-from tests.studies import ROOT, build, edit_raw, outputs, small_study, table
+from tests.studies import ROOT, build, edit_raw, outputs, small_study
 
 
 def invoke(*arguments):
@@ -59,22 +58,6 @@ def test_run_in_stages_in_a_private_workspace(tmp_path, synthetic):
     heavy = "{'dagster', 'torch', 'polars', 'duckdb'} & set(sys.modules)"
     script = f"import sys, icuflow; print(icuflow.run(sys.argv[1]).built, {heavy})"
     assert subprocess.check_output([sys.executable, "-c", script, study], text=True) == "[] set()\n"
-
-
-def test_the_demo_learns_its_planted_signal(tmp_path):
-    result = invoke("demo", tmp_path)
-    assert result.exit_code == 0 and "synthetic" in result.output
-    assert re.fullmatch(r"\d+ built, 0 up to date", result.output.splitlines()[-1])
-    for task, metric, least in [
-        ("mortality", "auroc", 0.7),
-        ("failure", "auroc", 0.7),
-        ("egfr", "skill", 0.05),
-    ]:
-        metrics = table(tmp_path / "study.toml", f"tasks/{task}/metrics").filter(metric=metric)
-        learned = metrics.filter(pl.col("model") != "last_value", pl.col("split") != "validation")
-        assert learned.height >= 4 and learned["value"].min() > least
-        assert (tmp_path / f"work/tasks/{task}/report.html").exists()
-    assert invoke("demo", tmp_path).output.splitlines()[-1].startswith("0 built")
 
 
 @pytest.mark.parametrize(

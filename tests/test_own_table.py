@@ -3,6 +3,7 @@ from datetime import date, datetime
 import numpy as np
 import polars as pl
 import pytest
+import xlsxwriter
 
 from icuflow.errors import UserError
 from tests.studies import build, table, write_study
@@ -58,6 +59,17 @@ def test_wide_parquet_with_mapped_columns_reads_no_other_column(tmp_path):
     assert events(tmp_path, files, patients=people, events=labs) == ROWS
 
 
+def test_a_workbook_with_a_cover_sheet_a_title_and_real_dates(tmp_path):
+    rows = pl.read_csv(EVENTS.encode()).with_columns(
+        pl.col("time").str.replace(r"(-\d\d)$", "$1 00:00:00").str.to_datetime()
+    )
+    with xlsxwriter.Workbook(tmp_path / "Events.xlsx") as book:
+        book.add_worksheet("About").write(0, 0, "Exported for the study")
+        book.add_worksheet("Data").write(0, 0, "Laboratory values")
+        rows.write_excel(book, "Data", position="B3")
+    assert events(tmp_path, {"patients.csv": PATIENTS}) == ROWS
+
+
 def test_numeric_times_text_ids_renaming_and_static_values(tmp_path):
     files = {
         "patients.csv": "subject_id,weight\n007,70\n7,80\n",
@@ -83,7 +95,7 @@ def test_numeric_times_text_ids_renaming_and_static_values(tmp_path):
         ({}, {"time_unit": "days"}, "events.csv: the column time should hold numbers"),
         ({}, {"patients": {"died": "dead"}}, "patients.csv has no column dead"),
         ({}, {"patients": {"died": "secret", "static": ["Secret"]}}, "secret is an outcome"),
-        ({}, {"events": {"file": "labs"}}, "has no labs as CSV or Parquet"),
+        ({}, {"events": {"file": "labs"}}, "has no labs as CSV, Parquet or .xlsx"),
     ],
 )
 def test_mistakes_are_named(tmp_path, files, source, message):

@@ -39,6 +39,14 @@ def stage(tmp_path):
         "\n" + CLEAN.replace("x\n", "x\n\n,,,,\n  \n") + "\n\n",
         CLEAN.replace("31 14:05:00", "31T14:05:00.000Z"),
         CLEAN.replace("2150-01-31 14:05:00", "2150/01/31 14:05"),
+        CLEAN.replace("2150-01-31 14:05:00", "31.01.2150 14:05"),
+        CLEAN.replace("2150-01-31 14:05:00", "1/31/2150 2:05 PM"),
+        CLEAN.replace("2150-01-31 14:05:00", '"Jan 31, 2150 14:05"'),
+        CLEAN.replace("2150-01-31 14:05:00", "31JAN2150:14:05:00"),
+        CLEAN.replace("14:05:00", "08:35:00-05:30"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t").replace("1.5", "1,5").replace("7\t", "7e+00\t"),
+        gzip.compress(CLEAN.encode()),
         CLEAN.replace("7,", "7.0,").replace("8,,,,", "8,NA,NULL,\\N,"),
         CLEAN.replace("0389", " 0389  ").replace("1.5", " 1.5"),
         CLEAN.replace("x", '"a ""b"",\nc"'),
@@ -60,7 +68,7 @@ def test_late_decimals_quotes_and_zeros_are_read_exactly(stage):
 @pytest.mark.parametrize(
     ("separator", "written", "values"),
     [
-        (",", ['"1,250.5"', "1 250", "1.250", '"1,250"', "inf"], [1250.5, 1250, 1.25, None, None]),
+        (",", ['"1,250.5"', "1 250", "1.250", '"1,250"', "inf"], [1250.5, 1250, 1.25, 1250, None]),
         (";", ["1.250,5", "1\u00a0250,5", "1.250", "0,125"], [1250.5, 1250.5, 1250, 0.125]),
         (";", ["1.250", "NA"], [1.25, None]),
     ],
@@ -68,6 +76,13 @@ def test_late_decimals_quotes_and_zeros_are_read_exactly(stage):
 def test_marks_between_thousands(stage, separator, written, values):
     lines = [["id", "time", "code", "value"], *(["1", "", "", value] for value in written)]
     assert [row[3] for row in stage("\n".join(map(separator.join, lines)))] == values
+
+
+def test_one_date_settles_the_order_for_the_whole_file(stage, monkeypatch):
+    monkeypatch.setattr("icuflow.pipeline.sources.staging._BATCH_ROWS", 1)
+    text = "id,time,value,code\n1,01/02/2150,,\n2,{}/2150,,\n"
+    assert stage(text.format("13/02"))[0][2] == datetime(2150, 2, 1)
+    assert stage(text.format("02/13"))[0][2] == datetime(2150, 1, 2)
 
 
 def test_only_the_listed_items_are_kept(stage):
@@ -87,13 +102,19 @@ def test_a_stray_value_is_counted(stage):
         (CLEAN.replace("value", "amount"), "has no column value"),
         (CLEAN.replace("note", "VALUE"), "more than one column value"),
         ("", "has no header"),
-        ("<html>Log in</html>", "has no header"),
+        ("<!DOCTYPE html>\n<title>Log in</title>", "is a web page, probably a login page"),
+        ("ROW_ID,SUBJECT_ID,VALUE\n1,2,3\n", "looks like MIMIC-III"),
+        (gzip.compress(CLEAN.replace("x", "µ").encode("latin-1")), "is not in UTF-8"),
+        (CLEAN.replace("1.5", '"1,250"'), "could mark thousands or decimals"),
+        (CLEAN + "9,,," + "x" * 2**21 + ",\n", "a row over the limit of 1 MB"),
+        (gzip.compress(f'{CLEAN}9,,,",\n{CLEAN * 40_000}'.encode()), "or an unclosed quote"),
         (CLEAN.encode("utf-16"), "UTF-8"),
         (CLEAN[:-5], "ends in the middle of a row"),
         (CLEAN[:-2] + '"cut in a quo', "ends in the middle of a row"),
-        (CLEAN.replace("2150-01-31", "01/02/2150"), "column time should hold times that start"),
-        (CLEAN.replace("2150-01-31", "01-02-50"), "column time should hold times that start"),
+        (CLEAN.replace("2150-01-31", "01/02/2150"), "either the day or the month could come"),
+        (CLEAN.replace("2150-01-31", "01-02-50"), "column time should hold times with a four"),
     ],
+    ids=lambda value: repr(value)[-30:],
 )
 def test_bad_files_are_named_with_the_cause(stage, text, cause):
     with pytest.raises(UserError, match=rf"\.csv.*{cause}"):
@@ -117,6 +138,20 @@ def test_files_are_found_in_any_case_and_the_newer_copy_counts(tmp_path):
     assert database_table(tmp_path, "patients", "") == [folder / "PATIENTS.csv"]
     (folder / "patients.csv.gz").touch()
     assert database_table(tmp_path, "patients", "") == [folder / "patients.csv.gz"]
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("INPUTEVENTS_MV.csv.gz", "looks like MIMIC-III"),
+        ("mimic-iv-3.1.zip", "unpack"),
+        ("labevents-000000000001.csv", "lacks some of the numbered parts"),
+    ],
+)
+def test_a_folder_of_something_else_is_named(tmp_path, name, cause):
+    (tmp_path / name).touch()
+    with pytest.raises(UserError, match=cause):
+        database_table(tmp_path, "labevents", "")
 
 
 def test_two_releases_under_one_path_are_refused(tmp_path):

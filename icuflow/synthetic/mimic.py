@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from icuflow.synthetic import simulation
+from icuflow.synthetic import oddities, simulation
 from icuflow.synthetic.kidney import simulate_clinic
 
 _HEADERS = {
@@ -76,6 +76,7 @@ def write_mimic(folder: Path, people: int, seed: int = 0) -> None:
         "icu/outputevents": events.filter(table="outputevents"),
         "icu/d_items": items.filter(pl.col("table") != "labevents"),
     }
+    oddities.add_to_mimic(tables)
     for name, rows in tables.items():
         simulation.write_csv(folder / name, rows, _HEADERS[name])
 
