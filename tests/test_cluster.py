@@ -1,6 +1,7 @@
 """Fits in worker processes, and on a real Ray cluster of two nodes on loopback."""
 
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -33,7 +34,8 @@ def kill(node):
 @pytest.fixture
 def cluster(monkeypatch):
     """Its address, and the node that is not the head."""
-    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # binds loopback alone
+    monkeypatch.setenv("RAY_AUTH_MODE", "token")
+    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
     monkeypatch.setenv("RAY_health_check_period_ms", "1000")
     monkeypatch.setenv("RAY_health_check_timeout_ms", "3000")
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -42,9 +44,9 @@ def cluster(monkeypatch):
         # pytest's own folders are too long a path for Ray's sockets.
         folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
 
-        def start(*options):
+        def start(host, *options):
             command = [Path(sys.executable).with_name("ray"), "start", "--block", *options]
-            command += ["--disable-usage-stats", "--node-ip-address=127.0.0.1", "--num-cpus=1"]
+            command += ["--disable-usage-stats", f"--node-ip-address={host}", "--num-cpus=1"]
             command += ["--object-store-memory=100000000"]
             environment = os.environ | {"PYTHONUNBUFFERED": "1"}
             node = psutil.Popen(command, stdout=subprocess.PIPE, text=True, env=environment)
@@ -52,8 +54,11 @@ def cluster(monkeypatch):
             assert any("Ray runtime started" in line for line in node.stdout)
             return node
 
-        start("--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={folder}")
-        yield f"127.0.0.1:{port}", start(f"--address=127.0.0.1:{port}")
+        # Ray would swap 127.0.0.1 for the machine's outer address.
+        start(
+            "127.0.0.2", "--head", f"--port={port}", "--include-dashboard=0", f"--temp-dir={folder}"
+        )
+        yield f"127.0.0.2:{port}", start("127.0.0.3", f"--address=127.0.0.2:{port}")
 
 
 def test_a_cluster_that_loses_a_node_gives_the_local_weights(

@@ -39,7 +39,8 @@ def events(folder, files, **source):
 
 
 def test_the_usual_layout_needs_no_mapping(tmp_path):
-    assert events(tmp_path, {"patients.csv": PATIENTS, "events.csv": EVENTS}) == ROWS
+    files = {"patients.csv": PATIENTS + "Total,100,,1\n", "events.csv": EVENTS}
+    assert events(tmp_path, files) == ROWS
 
 
 def test_wide_parquet_with_mapped_columns_reads_no_other_column(tmp_path):

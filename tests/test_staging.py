@@ -71,6 +71,7 @@ def test_late_decimals_quotes_and_zeros_are_read_exactly(stage):
         (",", ['"1,250.5"', "1 250", "1.250", '"1,250"', "inf"], [1250.5, 1250, 1.25, 1250, None]),
         (";", ["1.250,5", "1\u00a0250,5", "1.250", "0,125"], [1250.5, 1250.5, 1250, 0.125]),
         (";", ["1.250", "NA"], [1.25, None]),
+        (",", ["(3.5)", "3.5-", "\N{MINUS SIGN}3.5"], [-3.5] * 3),
     ],
 )
 def test_marks_between_thousands(stage, separator, written, values):

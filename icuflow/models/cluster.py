@@ -17,14 +17,16 @@ def run_on_ray(
     try:
         import ray
     except ModuleNotFoundError:
-        raise UserError('cluster: needs Ray. Install it with: pip install "icuflow[ray]"') from None
+        raise UserError("cluster: needs Ray. Install icuflow with its extra `ray`.") from None
 
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     try:
         # What a worker prints may quote a row, so it stays in Ray's own logs.
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except ConnectionError:
-        raise UserError(f"cluster.address: no Ray cluster answers at {address}.") from None
+        raise UserError(
+            f"cluster.address: no Ray cluster answers at {address}, or it wants its token."
+        ) from None
     try:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         most_cores, most_gpus = (

@@ -22,6 +22,7 @@ _YES_OR_NO = dict.fromkeys(["1", "true", "t", "yes", "y"], True) | dict.fromkeys
 _SEXES = dict.fromkeys(["f", "female", "woman"], "female") | dict.fromkeys(
     ["m", "male", "man"], "male"
 )
+_SUMMARY_ROW = r"(?i)^(grand )?(total|sum|mean|average)s?:?$"
 _PATIENT_COLUMNS = {
     **dict.fromkeys(["subject_id", "sex", "group", "died", "kidney_failure"], "text"),
     **dict.fromkeys(["ethnicity", "insurance"], "text"),
@@ -93,6 +94,7 @@ def stage_patients(
     people = pl.concat(batches).with_columns(
         pl.lit(None, TYPES[kind]).alias(n) for n, kind in _PATIENT_COLUMNS.items() if n not in names
     )
+    people = people.remove(pl.col("subject_id").str.contains(_SUMMARY_ROW))
     ids = people["subject_id"]
     if ids.null_count() or ids.is_duplicated().any():
         raise UserError(f"{path} needs one row per person, but an id is empty or repeated.")

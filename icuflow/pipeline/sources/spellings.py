@@ -78,13 +78,14 @@ class Spellings:
             for mark in ".,"
             for could_group in [text.str.contains(f"{_grouped(mark)}$")]
             if (
-                text.str.contains(rf"^[-+\d.,\s]*[{mark}]\d+$")
+                text.str.contains(rf"^\W?[\d.,\s]*[{mark}]\d+[-)]?$")
                 & (~could_group | (mark + self.file.separator == ",;"))
             ).any()
         }
 
     def _numbers(self, text: pl.Series, kind: str) -> pl.Series:
-        text = _ungrouped(text.str.replace("\N{MINUS SIGN}", "-"), " '")
+        signed = text.str.replace(r"^(?:\((.+)\)|(.+)-|\x{2212}(.+))$", "-${1}${2}${3}")
+        text = _ungrouped(signed, " '")
         if self._marks == {","}:
             text = _ungrouped(text, ".").str.replace(",", ".")
         elif self._marks == {"."} or kind == "integer":
