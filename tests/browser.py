@@ -1,5 +1,6 @@
 """Opens the pages that icuflow writes, as a reader with no network would."""
 
+import re
 from contextlib import contextmanager
 
 
@@ -17,7 +18,8 @@ def opened(page, path):
     page.goto(path.as_uri())
     yield page
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 100)")
-    assert "NaN" not in page.locator("body").inner_text()
+    drawn = page.locator("main").inner_html() if page.locator("main").count() else ""
+    assert not re.search(r"NaN|undefined|\[object", drawn + page.locator("body").inner_text())
     for event, listener in listeners.items():
         page.remove_listener(event, listener)
     assert not faults

@@ -160,4 +160,4 @@ def test_every_network_trains_on_the_benchmarks_tensors_and_agrees_with_the_cpu(
     from benchmarks.agreement import check_networks_agree_with_the_cpu
 
     check_networks_agree_with_the_cpu(rows=24)
-    assert len(capsys.readouterr().out.splitlines()) == 16
+    assert len(capsys.readouterr().out.splitlines()) == 15

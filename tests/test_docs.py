@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import icuflow
-from tests.studies import FEW_CONCEPTS, ROOT, build, summary, table, toml
+from tests.studies import FEW_CONCEPTS, ROOT, assert_same_scores, build, summary, table, toml
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -56,8 +56,7 @@ def test_an_own_model(tmp_path, synthetic, monkeypatch):
     scores = icuflow.load_model(tmp_path / "work/tasks/mine/models/last_hour").predict(
         "mimic-iv", synthetic / "mimic"
     )
-    again = before.join(scores.predictions, on="stay_id")
-    assert again["prediction_right"].to_list() == pytest.approx(before["prediction"], abs=1e-6)
+    assert_same_scores(before, scores.predictions)
 
     # The same process must notice an edit to a file that the model imports, and use the new code.
     (tmp_path / "parts.py").write_text("import torch\nACTIVATION = torch.nn.Sigmoid()\n")

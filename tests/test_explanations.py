@@ -41,12 +41,11 @@ def test_equations_13_to_15_term_by_term():
 
 @pytest.mark.parametrize("name", ["coi", "retain"])
 def test_the_planted_variable_ranks_first_and_its_deletion_matters_most(name):
-    model, examples, _ = fitted(name, Fit(1))
-    found = influence.Influence.of([model], examples.inputs)
+    fits, (examples, *_), _ = zip(*(fitted(name, Fit(seed)) for seed in range(5)), strict=True)
+    found = influence.Influence.of(fits, examples.inputs)
     assert found.contributions.sum(dim=(0, 1)).argmax() == 0
-    rows = {
-        row["deleted"]: row for row in influence.deletion_tests([model], examples.inputs, found)
-    }
+    rows = {row["deleted"]: row for row in influence.deletion_tests(fits, examples.inputs, found)}
+    assert rows["1 variable"]["lowest"]["low"] > 0
     assert rows["1 variable"]["highest"]["low"] > 3 * rows["1 variable"]["lowest"]["high"]
 
 

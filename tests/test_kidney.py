@@ -204,7 +204,7 @@ def test_who_fails_and_who_cannot_be_called_negative(mimic):
 
 
 def test_eicu_cannot_supply_kidney_failure(tmp_path):
-    with pytest.raises(UserError, match="follows nobody past discharge"):
+    with pytest.raises(UserError, match="no follow-up in eicu"):
         build(Eicu(tmp_path).study(kind="kidney-failure"))
 
 

@@ -132,7 +132,7 @@ def test_only_the_tables_of_the_chosen_concepts_are_required(mimic):
     build(study, until="sources")
     assert table(study, "sources/main/events")["value"].to_list() == [1.0]
     study.write_text(study.read_text().replace('"creatinine"', '"urine"'))
-    with pytest.raises(UserError, match=r"no outputevents\.csv\.gz .* It holds urine"):
+    with pytest.raises(UserError, match=r"no outputevents\.csv\.gz.* It holds urine"):
         build(study, until="sources")
 
 

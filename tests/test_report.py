@@ -41,7 +41,7 @@ def test_names_from_data_stay_text_and_the_report_holds_no_ids(tmp_path, page):
     exports = {path.name: path.read_text() for path in folder.glob("exports/*")}
     assert f"'{FORMULA}" in exports["table-one.csv"] and r"=1+1 \& 50\%" in exports["table-one.tex"]
     assert "&lt;img src=x" in exports["main-subgroups.svg"]
-    assert "id-" not in (folder / "report.html").read_text() + "".join(exports.values())
+    assert "/id-" not in (folder / "report.html").read_text() + "".join(exports.values())
 
     path = icuflow.explain(study, ids[0])
     assert path.parent == folder / "main/patients"

@@ -101,7 +101,8 @@ def test_materialise_in_the_browser_and_see_the_metadata(tmp_path, synthetic, pa
         small_study(tmp_path, synthetic, {"automation": {"settle_seconds": 1}}, **TASK, min_age=40)
         edit_raw(tmp_path / LABS, raise_labs)
         expected = {
-            "tasks/m/main/cohort",
+            *("tasks/m/main/cohort", "tasks/m/evaluation/leakage"),
+            *("tasks/m/preprocessing/definitions", "tasks/m/report"),
             "sources/main/staged/labevents",
             "sources/main/row_counts",
         }

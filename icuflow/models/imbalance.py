@@ -56,7 +56,7 @@ def _sampler(method: str, neighbours: int, seed: int) -> Any:
         "smote": smote,
         "adasyn": ADASYN(n_neighbors=neighbours, random_state=seed),
         "enn": EditedNearestNeighbours(),
-        "smote_enn": SMOTEENN(smote=smote, enn=EditedNearestNeighbours()),
+        "smote_enn": SMOTEENN(smote=smote),
     }[method]
 
 

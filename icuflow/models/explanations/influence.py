@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot, pad
 
 from icuflow.models.explanations.deletion import deletion_test, ranks_of
 from icuflow.models.inputs import Hourly
@@ -37,7 +38,7 @@ class Influence:
         for fit in fits:
             alpha, by_feature = fit.eval().contributions(features)
             alphas.append(alpha.cpu())
-            sizes.append((by_feature.cpu() @ torch.nn.functional.one_hot(owners).float()).abs())
+            sizes.append((by_feature.cpu() @ one_hot(owners).float()).abs())
             maps.append(fit.cross_attention(features) if hasattr(fit, "cross_attention") else None)
         attention = None if maps[0] is None else torch.stack(maps).mean(dim=0).cpu()
         return cls(torch.stack(alphas).mean(dim=0), torch.stack(sizes).mean(dim=0), attention)
@@ -56,8 +57,12 @@ def _variable_of_feature(inputs: Hourly) -> Tensor:
 
 @torch.inference_mode()
 def deletion_tests(fits: list[Any], inputs: Hourly, influence: Influence) -> list[dict[str, Any]]:
-    """Tables 2 and 3. A deleted feature is 0, as it is under input dropout."""
-    features, owners = inputs.flat(), _variable_of_feature(inputs)
+    """Tables 2 and 3. A deleted feature is 0, as it is under input dropout.
+
+    Static features stay: most are flags that are 0 already, and deleting those proves nothing.
+    """
+    features, variables = inputs.flat(), inputs.values.shape[2]
+    owners = _variable_of_feature(inputs)
 
     def logits(kept: Tensor) -> Tensor:
         shown = (features * kept).to(fits[0].device)
@@ -68,9 +73,9 @@ def deletion_tests(fits: list[Any], inputs: Hourly, influence: Influence) -> lis
         ("step", influence.temporal_attention, _STEPS_DELETED, lambda gone: ~gone[:, :, None]),
         (
             "variable",
-            influence.contributions.sum(dim=1),
+            influence.contributions.sum(dim=1)[:, :variables],
             _VARIABLES_DELETED,
-            lambda gone: ~gone[:, None, owners],
+            lambda gone: ~pad(gone, (0, inputs.static.shape[1]))[:, None, owners],
         ),
     ]
     return [

@@ -13,6 +13,7 @@ _SPLITS = ("train", "validation", "test", "external")
 _MOST_LEVELS = 12
 _TABLE_ONE = dict.fromkeys(["source", "split", "attribute", "level"], pl.String) | {
     "people": pl.Int64,
+    "at_least": pl.Int64,
     "share": pl.Float64,
 }
 
@@ -51,16 +52,23 @@ def _counts(people: pl.DataFrame) -> pl.DataFrame:
     if "label" in people:
         outcome = pl.col("label").replace_strict({0: "no", 1: "yes"}, return_dtype=pl.String)
         people = people.with_columns(outcome=outcome)
-    parts = [pl.DataFrame({"attribute": "people", "level": "all", "people": people.height})]
+    everyone = {"attribute": "people", "level": "all", "people": people.height}
+    parts = [pl.DataFrame(everyone).with_columns(at_least=pl.lit(None, pl.Int64))]
     for attribute in ("outcome", *SUBGROUPS, "unit_type"):
         if attribute in people and 0 < people[attribute].drop_nulls().n_unique() <= _MOST_LEVELS:
             levels = people.group_by(level=pl.col(attribute).fill_null("unknown"))
             counts = levels.agg(people=pl.len().cast(pl.Int64)).sort("people", "level")
             # If one cell alone were hidden, the total would give it away.
-            hidden = (counts["people"] < FEWEST_SHOWN).sum()
-            is_shown = pl.int_range(pl.len()) >= (2 if hidden == 1 else hidden)
-            counts = counts.with_columns(people=pl.when(is_shown).then("people")).sort("level")
-            parts.append(labelled(counts, attribute=attribute))
+            count = pl.col("people")
+            is_small = count < FEWEST_SHOWN
+            is_blurred = (
+                (is_small.sum() == 1) & (pl.int_range(pl.len()) == pl.len() - 1) & ~is_small
+            )
+            counts = counts.with_columns(
+                people=pl.when(~is_small, ~is_blurred).then(count),
+                at_least=pl.when(is_blurred).then(count + count.min() - (FEWEST_SHOWN - 1)),
+            )
+            parts.append(labelled(counts.sort("level"), attribute=attribute))
     return pl.concat(parts).with_columns(share=pl.col("people") / people.height)
 
 

@@ -8,7 +8,7 @@ FEWEST_SHOWN = 11
 """A figure about fewer people is suppressed."""
 SUBGROUPS = ("sex", "age_band", "ethnicity", "insurance")
 
-_AGE_BANDS = {18: "under 18", 45: "18-44", 65: "45-64", 80: "65-79"}
+_AGE_BANDS = {18: "under 18", 45: "18-44", 65: "45-64", 80: "65-79", 1000: "80+"}
 
 
 def described(cohort: Path, demographics: Path | None) -> pl.DataFrame:
@@ -18,11 +18,11 @@ def described(cohort: Path, demographics: Path | None) -> pl.DataFrame:
     rows = rows.rename({"day": "origin"}, strict=False)
     [moment] = {"predicted_at", "predicted_on", "origin"} & set(rows.columns)
     is_day = rows[moment].dtype == pl.Date
-    band = pl.col("age").cut(
-        list(_AGE_BANDS), labels=[*_AGE_BANDS.values(), "80+"], left_closed=True
+    band = pl.coalesce(
+        pl.when(pl.col("age") < end).then(pl.lit(n)) for end, n in _AGE_BANDS.items()
     )
     rows = rows.with_columns(
-        age_band=band.cast(pl.String),
+        age_band=band,
         moment=pl.col(moment).cast(pl.Datetime("us")) + pl.duration(days=int(is_day)),
     )
     if demographics is None:

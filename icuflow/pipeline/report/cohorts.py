@@ -21,12 +21,11 @@ def cohorts(results: Results, files: dict[str, Path]) -> Section:
         for rule, removed, remaining in table.rows()
     ]
     header = ["Source", "Rule", "Removed", "Remaining"]
+    drawing = figures.flow(attrition, results.tables["table_one"].filter(attribute="people"))
     return Section(
         "Cohort",
         [
-            Figure(
-                "cohort-flow", "Rules that removed nobody are left out.", figures.flow(attrition)
-            ),
+            Figure("cohort-flow", "Rules that removed nobody are left out.", drawing),
             Table("cohort-flow", "Every rule, in order.", header, counts, 2, is_folded=True),
             _table_one(results.tables["table_one"]),
         ],
@@ -38,15 +37,17 @@ def _table_one(counts: pl.DataFrame) -> Table:
     cells: dict[tuple[str, str], dict[tuple[str, str], str]] = {}
     order = counts["attribute"].unique(maintain_order=True).to_list()
     ordered = counts.sort(pl.col("attribute").cast(pl.Enum(order)), "level")
-    for source, split, attribute, level, people, share in ordered.rows():
+    for source, split, attribute, level, people, at_least, share in ordered.rows():
         text = "suppressed" if people is None else f"{people:,}"
+        if at_least:
+            text = f"{at_least:,} to {at_least + FEWEST_SHOWN - 2:,}"
         if people is not None and attribute != "people":
             text += f" ({share:.1%})"
         cells.setdefault((title_of(attribute), level), {})[source, split] = text
     lines = [[*key, *(row.get(column, "") for column in columns)] for key, row in cells.items()]
     caption = (
-        f"Table one. A count under {FEWEST_SHOWN} is suppressed, and so is the next smallest if "
-        "the total would give it away."
+        f"Table one. A count under {FEWEST_SHOWN} is suppressed. If the total would give it away, "
+        "the largest count is shown as a range."
     )
     header = ["Attribute", "Level", *(f"{source} {split}" for source, split in columns)]
     return Table("table-one", caption, header, lines, 2)

@@ -43,7 +43,8 @@ def lines_by_model(panel: Axes, rows: pl.DataFrame, x: str, y: str, **style: Any
         panel.plot(part[x], part[y], label=part[0, "model"], markersize=4, **look, **style)
 
 
-def flow(attrition: dict[str, pl.DataFrame]) -> Figure:
+def flow(attrition: dict[str, pl.DataFrame], people: pl.DataFrame) -> Figure:
+    """`people` has the size of each source's splits."""
     tables = {name: rows.filter(pl.col("removed") > 0) for name, rows in attrition.items()}
     depth = max(rows.height for rows in tables.values())
     figure, axes = panels(len(tables), columns=2, height=0.62 * depth + 0.8)
@@ -55,6 +56,12 @@ def flow(attrition: dict[str, pl.DataFrame]) -> Figure:
         panel.vlines(0.1, 0, rows.height, "#1f5fa8", linewidth=1)
         for step, remaining in enumerate([total, *rows["remaining"]]):
             panel.text(0.1, step, f"{remaining:,}", ha="center", va="center", bbox=box)
+        sizes = [
+            f"{n:,} {split}" for split, n in people.filter(source=name)["split", "people"].rows()
+        ]
+        panel.text(
+            0.22, rows.height, f"People: {', '.join(sizes) or 'none'}", va="center", weight="bold"
+        )
         for step, (rule, removed, _) in enumerate(rows.rows()):
             panel.hlines(step + 0.5, 0.1, 0.2, "#1f5fa8", linewidth=1)
             panel.text(0.22, step + 0.5, textwrap.fill(f"{removed:,}: {rule}", 52), va="center")
@@ -193,6 +200,7 @@ def importance(found: dict[str, dict[str, Any]]) -> Figure:
             steps[0].plot(timed[model], color=f"C{number}", label=model)
     variables.set_yticks(range(len(names)), names)
     variables.set(title="Variables", ylim=(len(names) - 0.5, -0.5))
+    variables.locator_params("x", steps=[1, 2, 5, 10])
     variables.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     variables.legend()
     for panel in steps:

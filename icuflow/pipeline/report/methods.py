@@ -97,7 +97,8 @@ def _inputs(task: dict[str, Any], variables: int) -> str:
     else:
         span = f"the last {task['history_days']} days"
     return (
-        f"The inputs were age, sex and {variables} variables over {span}, "
+        f"The inputs were age, sex{', the type of unit' * task.get('unit_type', False)} "
+        f"and {variables} variables over {span}, "
         "each used only if it was known at the prediction time."
     )
 

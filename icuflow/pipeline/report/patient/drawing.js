@@ -4,7 +4,7 @@ const [RED, BLUE, ORANGE, GREY] = ["#c0392b", "#1f5fa8", "#e08214", "#8a94a1"];
 
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.append(...children.flat(2));
+  element.append(...children.flat(Infinity));
   return element;
 }
 const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
