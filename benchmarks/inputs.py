@@ -1,6 +1,7 @@
 """Large inputs: a source's patients, repeated under new ids. They have size, not variety."""
 
 import argparse
+import io
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
-from isal import igzip
+from isal import igzip_threaded
 
 from icuflow import synthetic
 from icuflow.pipeline.sources.layout import layout_of
@@ -76,7 +77,7 @@ def _repeat(
         )
         rows = rows.sample(fraction=1, shuffle=True, seed=0) if shuffled else rows
         strides = {column: len(known) for column, known in ids.items() if column in rows}
-        with igzip.open(out / f"{name}.csv.gz", "wb") as file:
+        with igzip_threaded.open(out / f"{name}.csv.gz", "wb", threads=-1) as file:
             for copy in range(copies + (outpatients if name in _HOSPITAL_TABLES else 0)):
                 part = rows if copy < copies else rows.gather_every(_HOSPITAL_TABLES[name])
                 # Shuffled, each pass over the rows deals them out to all the copies.
@@ -85,4 +86,5 @@ def _repeat(
                 renamed = [pl.col(c) + 10**7 + number * stride for c, stride in strides.items()]
                 if "uniquepid" in rows:
                     renamed.append(pl.format("{}-{}", "uniquepid", number).alias("uniquepid"))
-                file.write(part.with_columns(renamed).write_csv(include_header=not copy).encode())
+                part.with_columns(renamed).write_csv(text := io.BytesIO(), include_header=not copy)
+                file.write(text.getvalue())

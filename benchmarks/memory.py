@@ -44,25 +44,22 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "--outpatient-copies",
         type=int,
         default=0,
-        help="runs the kidney tasks, with people who have no ICU stay; full size is 3000",
+        help="of people with no ICU stay; 3000 of the demo are full size",
     )
 
 
-def run(kind: str, outpatient_copies: int, **given: Any) -> float:
-    tasks, task = (_KIDNEY, "egfr") if outpatient_copies else (MORTALITY + _BRIEFLY, "mortality")
-    with (
-        inputs.repeated(kind=kind, outpatient_copies=outpatient_copies, **given) as folder,
-        new_study(folder, kind, tasks) as study,
-    ):
-        peaks, made = (
-            [_peak("run", study), _peak("status", study)],
-            study.parent / "work/tasks" / task,
-        )
-        cohort = pl.read_parquet(made / "main/cohort.parquet")
-        print(f"{cohort.height:,} people in the cohort")
-        peaks.append(_peak("explain", study, "--task", task, "--id", cohort[0, "subject_id"]))
+def run(kind: str, **given: Any) -> float:
+    tasks = MORTALITY + _BRIEFLY + _KIDNEY * (kind == "mimic-iv")
+    with inputs.repeated(kind=kind, **given) as folder, new_study(folder, kind, tasks) as study:
+        peaks = [_peak("run", study), _peak("run", study), _peak("status", study)]
+        for task in sorted(study.parent.glob("work/tasks/*")):
+            cohort = pl.read_parquet(task / "main/cohort.parquet")
+            megabytes = (task / "report.html").stat().st_size / 1e6
+            print(f"{task.name}: {cohort.height:,} people, and a report of {megabytes:.1f} MB")
+            who = ("--task", task.name, "--id", cohort[0, "subject_id"])
+            peaks.append(_peak("explain", study, *who))
         new = ("--kind", kind, "--path", folder, "--out", study.parent / "scores.parquet")
-        peaks.append(_peak("predict", made / "models/ensemble", *new))
+        peaks.append(_peak("predict", study.parent / "work/tasks/mortality/models/ensemble", *new))
     return 4 / max(peaks)
 
 

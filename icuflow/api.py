@@ -1,5 +1,6 @@
 """Runs a study, or says what a run would do."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from icuflow.assets.home import Home
 from icuflow.assets.listener import Listener
 from icuflow.errors import StepFailed, UserError
 from icuflow.pipeline.store.manifest import Manifest
-from icuflow.pipeline.store.step import Step
+from icuflow.pipeline.store.step import Step, raw_tables
 from icuflow.pipeline.store.workspace import Status, Workspace
 from icuflow.workflow.plan import Plan, survey
 
@@ -56,7 +57,10 @@ def run_steps(plan: Plan, steps: list[Step], recorder: Recorder) -> Result:
         if follows_due or not found.is_current or not home.has_reported(step):
             due[step] = None
     if due:
-        from icuflow.assets.execution import materialise
+        with ThreadPoolExecutor() as hashing:  # side by side, and while Dagster loads
+            for table in raw_tables(due):
+                hashing.submit(workspace.raw_version, table)
+            from icuflow.assets.execution import materialise
 
         has_succeeded = materialise(plan, list(due), home, recorder)
         _raise_failures(recorder.failures)

@@ -55,6 +55,7 @@ def build_events(
 
     counts = []
     with database.connect(build, {"patients": patients, "stays": stays}) as db:
+        db.execute("SET preserve_insertion_order = false")
         _define_concepts(db, concepts, items)
         parts = shards.conditions(db, map(staged.__getitem__, queries), shard_key, build.memory_gb)
         writer = None

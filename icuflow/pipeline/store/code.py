@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections.abc import Iterator
 from functools import cache
 from importlib.util import resolve_name
 from pathlib import Path
@@ -53,7 +54,7 @@ def _read(file: Path) -> tuple[str, list[Path]]:
     if file.suffix != ".py":
         return digest_of(re.sub(r"(?m)^ *--.*\n", "", file.read_text(encoding="utf-8")))[:16], []
     tree = ast.parse(file.read_bytes())
-    for node in ast.walk(tree):
+    for node in _statements(tree):
         if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
             node.body = [statement for statement in node.body if not _is_docstring(statement)]
     ours = [
@@ -70,13 +71,21 @@ _read_once = cache(_read)
 def _imports(tree: ast.AST, package: str | None) -> list[str]:
     """Relative imports count only if the package is known."""
     modules = []
-    for node in ast.walk(tree):
+    for node in _statements(tree):
         if isinstance(node, ast.Import):
             modules += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and (package or not node.level):
             origin = resolve_name("." * node.level + (node.module or ""), package)
             modules += [origin, *(f"{origin}.{alias.name}" for alias in node.names)]
     return modules
+
+
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """`ast.walk` would visit every expression too, which takes four times as long."""
+    yield node
+    for block in ("body", "orelse", "finalbody", "handlers", "cases"):
+        for child in getattr(node, block, ()):
+            yield from _statements(child)
 
 
 def _is_docstring(statement: ast.stmt) -> bool:
