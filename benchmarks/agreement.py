@@ -15,7 +15,7 @@ from icuflow.models.trainer import best_device
 def check_networks_agree_with_the_cpu(rows: int = 160) -> None:
     """Trains each for an epoch on the best device, and scores with its weights on both."""
     for family in get_args(catalog.Family):
-        for name in catalog.names(family):
+        for name in sorted(set(catalog.names(family)) - {"lightgbm"}):  # a GPU host may lack it
             kind = catalog.Entry(family, name).load()
             if not issubclass(kind, Network):
                 continue

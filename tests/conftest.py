@@ -7,6 +7,7 @@ import pytest
 # Tests run side by side, and spinning thread pools would fight over the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ["no_proxy"] = "127.0.0.1"
 
 
 @pytest.fixture(scope="session")

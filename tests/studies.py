@@ -90,6 +90,11 @@ def assert_same_scores(expected, scores):
         )
 
 
+def blocks(page, language):
+    """The code blocks of a page of the manual."""
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (ROOT / page).read_text())
+
+
 def cli(*arguments, **options):
     command = [sys.executable, "-m", "icuflow", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, **options)

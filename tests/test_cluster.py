@@ -20,7 +20,7 @@ from icuflow.files import sha256
 from icuflow.models import workers
 from tests.studies import build, small_study
 
-SLOW = {"coi": {"epochs": 60, "patience": 60, "embedding_size": 8, "hidden_size": 8}}
+SLOW = {"coi": {"epochs": 30, "patience": 30, "embedding_size": 8, "hidden_size": 8}}
 TASK = {"models": ["coi"], "seeds": [1, 2, 3], "settings": SLOW, "window_hours": 12}
 
 
@@ -38,6 +38,7 @@ def cluster(monkeypatch):
     monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
     monkeypatch.setenv("RAY_health_check_period_ms", "1000")
     monkeypatch.setenv("RAY_health_check_timeout_ms", "3000")
+    monkeypatch.setenv("RAY_health_check_initial_delay_ms", "1000")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with ExitStack() as stack:

@@ -2,19 +2,28 @@
 
 import json
 import re
+import shutil
 import sys
+import tomllib
 
 import polars as pl
 import pytest
 
 import icuflow
-from tests.studies import FEW_CONCEPTS, ROOT, assert_same_scores, build, summary, table, toml
+from icuflow.cli import main
+from icuflow.workflow.plan import Plan
+from tests.studies import (
+    FEW_CONCEPTS,
+    ROOT,
+    assert_same_scores,
+    blocks,
+    build,
+    summary,
+    table,
+    toml,
+)
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (ROOT / page).read_text())
 
 
 def how_to(task, folder, synthetic):
@@ -80,6 +89,34 @@ def test_a_search(tmp_path, synthetic):
         best["learning_rate"],
     )
     assert summary(study, "tasks/tuned/searches/lightgbm.json").facts["trials"] == 6
+
+
+def test_the_python_example(tmp_path, synthetic, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(synthetic, "data")
+    first = blocks("docs/study.md", "toml")[0].replace("iv/3.1", "").replace("-crd/2.0", "")
+    quick = f'concepts = {toml(FEW_CONCEPTS)}\nseeds = [1]\nmodels = ["logistic", "lightgbm"]\n'
+    (tmp_path / "study.toml").write_text(first + quick)
+    exec(blocks("docs/outputs.md", "python")[0], found := {})
+    assert found["scores"].predictions.height >= len(found["graphs"]) > 0
+    assert (tmp_path / "meds/labels/outcome").exists()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_studies_are_valid_and_commands_exist(page, tmp_path):
+    for text in blocks(page, "toml"):
+        fields = tomllib.loads(text)
+        fields.setdefault("sources", {"mimic": {"kind": "mimic-iv", "path": "data"}})
+        (study := tmp_path / "study.toml").write_text(
+            "".join(f"{name} = {toml(value)}\n" for name, value in fields.items())
+        )
+        assert Plan.load(study).steps
+    for name, rest in re.findall(
+        r"(?m)(?:^|`|\$ )icuflow (\w+)([^`#\n]*)(?:`|#|$)", page.read_text()
+    ):
+        if name in main.commands:
+            options = {option for known in main.commands[name].params for option in known.opts}
+            assert set(re.findall(r"--[a-z-]+", rest)) <= options, (name, rest)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

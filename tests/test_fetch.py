@@ -1,9 +1,6 @@
 """`icuflow fetch`, against a server of our own that is laid out like PhysioNet."""
 
 import shutil
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from click.testing import CliRunner
@@ -11,20 +8,11 @@ from click.testing import CliRunner
 import icuflow
 from icuflow.cli import main
 from icuflow.files import sha256
-
-
-class Publisher(SimpleHTTPRequestHandler):
-    def copyfile(self, source, outputfile):
-        self.server.served.append(self.path)
-        outputfile.write(source.read()[: -1 if self.path in self.server.cut else None])
-
-    def log_message(self, *_):
-        pass
+from tests.publisher import publishing
 
 
 @pytest.fixture
 def server(tmp_path, synthetic, monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.chdir(tmp_path)
     demo = shutil.copytree(synthetic / "mimic", tmp_path / "site/mimic-iv-demo/2.2")
     (demo / "LICENSE.txt").write_text("terms")
@@ -34,17 +22,12 @@ def server(tmp_path, synthetic, monkeypatch):
     (challenge := tmp_path / "site/challenge-2012/1.0.0").mkdir(parents=True)
     for name in ("set-a.tar.gz", "set-b.tar.gz", "Outcomes-a.txt", "Outcomes-b.txt"):
         (challenge / name).write_text(name)
-    handler = partial(Publisher, directory=tmp_path / "site")
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        server.served, server.cut = [], []
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+    with publishing(tmp_path / "site") as server:
         yield server
-        server.shutdown()
 
 
 def fetch(server, name):
-    mirror = f"http://127.0.0.1:{server.server_port}"
-    return CliRunner().invoke(main, ["fetch", name, "my data", "--mirror", mirror])
+    return CliRunner().invoke(main, ["fetch", name, "my data", *server.mirror])
 
 
 def test_a_damaged_file_is_dropped_and_the_next_try_goes_on(server, tmp_path):

@@ -2,18 +2,20 @@
 
 import json
 import re
-import shutil
 from pathlib import Path
 
 import duckdb
 import polars as pl
 import pytest
 import torch
+from click.testing import CliRunner
 from sklearn.metrics import roc_auc_score
 
 import icuflow
+from icuflow.cli import main
 from tests.browser import headings, opened
-from tests.studies import ROOT, assert_same_scores, build, cli
+from tests.publisher import publishing
+from tests.studies import ROOT, assert_same_scores, blocks, build
 
 
 def example(folder, real_data, name, extra=""):
@@ -106,10 +108,30 @@ def test_the_open_demos(tmp_path, real_data, page):
     assert_hourly(work, "eicu", "creatinine", revisions)
 
 
-def test_challenge_2012(tmp_path, real_data, page):
-    quick = 'models = ["lightgbm", "coi"]\nseeds = [42]\nsettings.coi.epochs = 4\n'
-    study, work = example(tmp_path, real_data, "challenge-2012", quick)
-    build(study)
+def follow_the_first_study(tmp_path, real_data):
+    """Its commands as printed, with fewer models and seeds. Returns what each one said."""
+    (tmp_path / "site/challenge-2012").mkdir(parents=True)
+    (tmp_path / "site/challenge-2012/1.0.0").symlink_to(real_data / "challenge-2012")
+    quick = 'models = ["lightgbm", "coi"]\nseeds = [42]\nsettings.coi.epochs = 3\n'
+    said, study = {}, tmp_path / "study.toml"
+    with publishing(tmp_path / "site") as server:
+        for line in "".join(blocks("docs/first-study.md", "sh")).splitlines():
+            _, name, *arguments = line.split()
+            result = CliRunner().invoke(
+                main, [name, *arguments, *server.mirror * (name == "fetch")]
+            )
+            assert result.exit_code == 0, result.output
+            said[name] = result.output
+            if name == "init":
+                study.write_text(re.sub(r"models = .*\nseeds = .*\n", quick, study.read_text()))
+    return said
+
+
+def test_the_first_study_on_challenge_2012(tmp_path, real_data, page, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    said, study, work = follow_the_first_study(tmp_path, real_data), "study.toml", tmp_path / "work"
+    assert said["status"].startswith("0 will run") and "8,000 people in meds" in said["export"]
+    assert "Timeline" in headings(page, Path(said["explain"].removeprefix("Page: ").strip()))
     cohort = pl.read_parquet(work / "tasks/mortality/challenge/cohort.parquet")
     sizes = cohort.group_by("group").agg(pl.len(), pl.col("label").sum()).sort("group")
     assert sizes.rows() == [("set-a", 4000, 554), ("set-b", 4000, 568)]
@@ -123,17 +145,11 @@ def test_challenge_2012(tmp_path, real_data, page):
         *("Leakage audit", "Methods", "Provenance"),
     ]
 
-    (tmp_path / "new").mkdir()
-    shutil.copy(real_data / "challenge-2012/set-b.tar.gz", tmp_path / "new")  # and no outcomes
-    scores = icuflow.load_model(folder / "models/lightgbm").predict(
-        "challenge-2012", tmp_path / "new"
-    )
     expected = pl.read_parquet(folder / "predictions.parquet").filter(split="test")
-    assert_same_scores(expected.filter(model="lightgbm"), scores.predictions)
+    assert_same_scores(expected.filter(model="ensemble"), pl.read_parquet("risks.parquet"))
 
     patient = expected.filter(model="coi").row(0, named=True)
-    run = cli("explain", study, "--task", "mortality", "--model", "coi", "--id", patient["stay_id"])
-    with opened(page, Path(run.stdout.removeprefix("Page: ").strip())):
+    with opened(page, icuflow.explain(study, patient["stay_id"], model="coi")):
         assert page.locator(".cards b").first.inner_text() == f"{patient['prediction']:.1%}"
         assert page.locator(".edge").count() == 11 * 3**2
         page.locator("[name=k]").fill("2")
@@ -175,7 +191,7 @@ def test_kidney_forecasts_on_the_demos(tmp_path, real_data):
     study, work = example(tmp_path, real_data, "kidney-demos")
     quick = "seeds = [1]\nsettings.eigen_transformer = { epochs = 2, layers = 1 }\nhorizon_days"
     study.write_text(study.read_text().replace("horizon_days", quick))
-    build(study)
+    build(study, only=("months/report", "days/predictions"))
     months, days = (
         pl.read_parquet(work / f"tasks/{task}/metrics.parquet").filter(metric="mae")
         for task in ("months", "days")

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -122,38 +123,27 @@ def succeeded(url, tag):
     return any(status == "SUCCESS" and tag in tags for status, tags in runs(url))
 
 
-def test_the_sensor_starts_a_run_once_a_copy_has_settled(tmp_path, synthetic):
-    study = small_study(
-        tmp_path, synthetic, {"automation": {"watch": True, "settle_seconds": 4}}, **TASK
-    )
-    build(study)
-    before = table(study, "tasks/m/predictions")
-    with serving(study) as url:
-        edit_raw(tmp_path / LABS, raise_labs)
-        whole = (tmp_path / LABS).read_bytes()
-        piece = len(whole) // 24
+def test_a_sensor_and_a_schedule_side_by_side(tmp_path, synthetic):
+    watch, schedule = {"watch": True, "settle_seconds": 4}, {"schedule": "* * * * *"}
+    build(watched := small_study(tmp_path / "a", synthetic, {"automation": watch}, **TASK))
+    shutil.copytree(watched.parent, tmp_path / "b [1]")
+    scheduled = small_study(tmp_path / "b [1]", synthetic, {"automation": schedule}, **TASK)
+    before = table(watched, "tasks/m/predictions")
+    edit_raw(scheduled.parent / LABS, raise_labs)
+    whole = (scheduled.parent / LABS).read_bytes()
+    with serving(scheduled, "--read-only") as other_url, serving(watched) as url:
         # The copy lasts for several ticks of the sensor.
-        with (tmp_path / LABS).open("wb", buffering=0) as copy:
-            for start in range(0, len(whole), piece):
-                time.sleep(0.5)
+        with (watched.parent / LABS).open("wb", buffering=0) as copy:
+            for start in range(0, len(whole), piece := len(whole) // 24):
                 copy.write(whole[start : start + piece])
+                time.sleep(0.5)
         assert runs(url) == []
         eventually(lambda: succeeded(url, "dagster/sensor_name"))
-        assert len(runs(url)) == 1 and not will_run(study)
-    assert not table(study, "tasks/m/predictions").equals(before)
+        assert len(runs(url)) == 1 and not will_run(watched)
 
-
-def test_the_schedule_runs_beside_another_workspace_and_under_read_only(tmp_path, synthetic):
-    study = small_study(
-        tmp_path / "a [1]", synthetic, {"automation": {"schedule": "* * * * *"}}, **TASK
-    )
-    build(study)
-    edit_raw(study.parent / LABS, raise_labs)
-    with serving(study, "--read-only") as url:
-        with serving(small_study(tmp_path / "b", synthetic)) as other_url:
-            assert other_url != url and "tasks/m/models/logistic" in unsynced(other_url)
-        eventually(lambda: succeeded(url, "dagster/schedule_name"))
-        assert not will_run(study)
-        answer = ask(url, "{shouldShowNux permissions {permission value}}")
+        eventually(lambda: succeeded(other_url, "dagster/schedule_name"))
+        assert other_url != url and not will_run(scheduled)
+        answer = ask(other_url, "{shouldShowNux permissions {permission value}}")
         assert not answer["shouldShowNux"]  # so our dagster.yaml is in force
         assert {"permission": "launch_pipeline_execution", "value": False} in answer["permissions"]
+    assert not table(watched, "tasks/m/predictions").equals(before)

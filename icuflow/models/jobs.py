@@ -1,7 +1,8 @@
 """One fit as a value that any process can run. It leaves its result in files, and is done once."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,16 @@ from icuflow.models.catalog import Entry
 from icuflow.models.contract import Curve, Fit
 from icuflow.models.merit import scores_of
 from icuflow.models.tensor_file import TensorFile
+
+
+@contextmanager
+def _without_denormals() -> Iterator[None]:
+    """Sharp attention makes such tiny numbers, and a CPU is slow at them."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 @dataclass(frozen=True)
@@ -62,7 +73,7 @@ class Job:
             return verdicts[-1]
 
         fit = Fit(self.seed, checkpoint, lambda share: progress.write_text(str(share)), is_hopeless)
-        with threadpool_limits(self.threads):
+        with threadpool_limits(self.threads), _without_denormals():
             torch.manual_seed(self.seed)
             model = kind(kind.Settings(**self.settings), train.first())
             curve = model.fit(train, validation, fit)

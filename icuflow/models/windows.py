@@ -7,18 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding
 
+from icuflow.day_keys import DAYS_IN_KEY, NEVER
 from icuflow.models.inputs import Inputs
 
-DAYS_IN_KEY = 2**20
 _LONGEST_GAP = 7
-NEVER = torch.iinfo(torch.int16).max
-"""The days since a variable was measured if it never was."""
 
 
 @dataclass(frozen=True)
 class Windows(Inputs):
-    """A key is a record's number times 2**20, plus the day of that record."""
-
     origin_key: Tensor
     last: Tensor
     """[origin, target]: the latest value as a z-score, not winsorised."""

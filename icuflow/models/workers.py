@@ -113,7 +113,6 @@ def _settle_in(number: int, parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
-    torch.set_flush_denormal(True)  # sharp attention makes such numbers, and they are slow
     threading.Thread(target=end_with_parent, daemon=True).start()
     if torch.cuda.is_available():
         torch.cuda.set_device(number)

@@ -80,8 +80,8 @@ class Readers:
                 return "meds:stage_marks", {"raw": raw, "splits": splits}, codes
             case "meds-events":
                 raw, is_exported = self.raw("data", locate.meds_shards), bool(source.exported_from)
-                settings = {"concepts": sorted(self.study.concepts), "is_exported": is_exported}
-                return "meds:stage_events", {"raw": raw}, codes | settings
+                known = {"concepts": sorted(self.study.concepts), "is_exported": is_exported}
+                return "meds:stage_events", {"raw": raw}, {**codes, **known}
         raw = self.raw(table, locate.database_table, table, self._advice_if_absent(table))
         return "staging:stage_table", {"raw": raw}, self._staging_settings(table)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from icuflow.day_keys import DAYS_IN_KEY, NEVER
 from icuflow.pipeline.features.hourly import carry_forward
 from icuflow.pipeline.features.imputation import MOST_ROWS, Imputer, publish_imputer
 from icuflow.pipeline.features.scaling import fit_variable, read_scaler
@@ -19,9 +20,8 @@ from icuflow.pipeline.features.tensor_files import save_tensors, static_features
 from icuflow.pipeline.kidney.cohorts import ORIGIN_KEY
 from icuflow.pipeline.store.step import Build, Summary
 
-NEVER = np.iinfo(np.int16).max
 _RECORDS_AT_ONCE = 5000
-_KEY = pl.col("record").cast(pl.Int64) * 2**20 + pl.col("day_of_record")
+_KEY = pl.col("record").cast(pl.Int64) * DAYS_IN_KEY + pl.col("day_of_record")
 # The spans, in measurements, of running averages that sum up a target's record so far.
 _SPANS = (3, 10, 40)
 
@@ -60,7 +60,7 @@ def _carried(daily: Path, origins: pl.DataFrame, variables: list[str]) -> Iterat
         observed[row, cells["concept"].to_numpy()] = cells["value"].to_numpy()
         [carried], [rows_since] = carry_forward(observed[None])
         source = keys[np.maximum(np.arange(len(keys))[:, None] - rows_since, 0)]
-        carried[source >> 20 != keys[:, None] >> 20] = np.nan  # from the record before
+        carried[source // DAYS_IN_KEY != keys[:, None] // DAYS_IN_KEY] = np.nan  # another record
         days_since = np.where(
             np.isnan(carried), NEVER, np.minimum(keys[:, None] - source, NEVER - 1)
         )
@@ -114,7 +114,7 @@ def build_daily_tensors(
         keys.append(days.keys)
         values.append(mice.transform(scaler.apply(days.carried).astype(np.float32)))
         days_since.append(days.days_since)
-        build.progress("imputing", (days.keys[-1] >> 20) / max(1, origins[-1, "record"]))
+        build.progress("imputing", days.keys[-1] // DAYS_IN_KEY / max(1, origins[-1, "record"]))
 
     static = static_features(origins, scaling)
     static["log_time_on_record"] = np.log1p(origins["day_of_record"].to_numpy() / 30) / 3

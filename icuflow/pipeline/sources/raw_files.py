@@ -48,7 +48,7 @@ def reading(path: Path) -> Iterator[None]:
     """Name the file in any error. The libraries' own messages are withheld: they quote rows."""
     try:
         yield
-    except (OSError, EOFError, isal_zlib.error, FastExcelError) as error:
+    except (OSError, EOFError, isal_zlib.error, FastExcelError) as error:  # type: ignore[misc]
         if isinstance(error, OSError) and (error.errno or "os error" in str(error)):
             raise
         raise UserError(f"{path} is cut off or damaged. Download it again.") from None
