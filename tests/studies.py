@@ -117,7 +117,8 @@ def outputs(study):
             path = workspace.root / name
             if path.suffix == ".parquet":
                 rows = pl.read_parquet(path, glob=False)
-                hashes = rows.hash_rows().sort() if "/staged/" in name else rows.hash_rows()
+                has_no_order = "/staged/" in name or name.endswith("events.parquet")
+                hashes = rows.hash_rows().sort() if has_no_order else rows.hash_rows()
                 found[name] = (rows.schema, hash(tuple(hashes)))
             elif "report" in name or "raw-files" in name:  # these name the files as first read
                 found[name] = hash(re.sub(r"\b[0-9a-f]{64}\b", "", path.read_text()))

@@ -12,7 +12,7 @@ from tests.planted import fitted, new_model, planted
 from tests.studies import build, edit_raw, small_study
 
 
-def test_equations_13_to_15_term_by_term():
+def test_equations_13_and_14_term_by_term():
     inputs = planted("hourly", stays=2).inputs
     model = new_model("coi", {"embedding_size": 4, "layers": 2}, inputs).eval()
     x, found = inputs.flat(), influence.Influence.of([model], inputs)
@@ -35,8 +35,9 @@ def test_equations_13_to_15_term_by_term():
             attention[:, later] += (keys[head] @ queries[head][later] / 2**0.5).softmax(0) / 4
         z = layer(z[None])[0]
     torch.testing.assert_close(found.cross_attention[1], attention)
-    expected = contribution(1, 0) * attention[1, 4] * contribution(4, 3)
-    assert expected > 0 and found.between(1, 1, 4)[0, 3] == pytest.approx(expected.item(), rel=1e-4)
+    for t, variable in [(1, 0), (4, 3)]:
+        expected = contribution(t, variable).item()
+        assert 0 < found.contributions[1, t, variable] == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize("name", ["coi", "retain"])

@@ -209,12 +209,15 @@ def test_eicu_cannot_supply_kidney_failure(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["kidney-forecast", "kidney-failure"])
-def test_row_order_and_threads_do_not_change_the_outputs(tmp_path, synthetic, kind):
+def test_row_order_threads_and_shards_do_not_change_the_outputs(
+    tmp_path, synthetic, kind, monkeypatch
+):
     task = {"kind": kind, "models": ["lightgbm"], "settings": {}, "concepts": ["creatinine", "bun"]}
     first = small_study(tmp_path / "a", synthetic, {"threads": 1}, **task)
     second = small_study(tmp_path / "b", synthetic, **task)
     for path in second.parent.glob("mimic/hosp/*.csv.gz"):
         edit_raw(path, pl.DataFrame.reverse)
     build(first)
+    monkeypatch.setattr("icuflow.pipeline.sources.shards._ROWS_PER_GB", 2000)
     build(second)
     assert outputs(first) == outputs(second)

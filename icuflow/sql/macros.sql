@@ -33,7 +33,7 @@ CREATE MACRO aggregated(rule, x, moment) AS CASE rule
     WHEN 'sum' THEN exact_sum(x)
     WHEN 'min' THEN min(x)
     WHEN 'max' THEN max(x)
-    WHEN 'last' THEN max((moment, x))[2]
+    WHEN 'last' THEN (max((moment, x)) FILTER (rule = 'last'))[2]
 END;
 
 -- A source with nominal dates has no birth year, but an age for each stay.

@@ -1,7 +1,7 @@
-"""Chain-of-Influence's equations 13 to 15 and its deletion tests. RETAIN has the first and last.
+"""Chain-of-Influence's equations 13 and 14 and its deletion tests. RETAIN has the first and last.
 
 Equation 13 sums over embedding dimensions, so its sign differs from seed to seed and says nothing
-of risk. The seeds are therefore averaged by size.
+of risk. The seeds are therefore averaged by size. The patient's page multiplies out equation 15.
 """
 
 from dataclasses import dataclass
@@ -42,12 +42,6 @@ class Influence:
             maps.append(fit.cross_attention(features) if hasattr(fit, "cross_attention") else None)
         attention = None if maps[0] is None else torch.stack(maps).mean(dim=0).cpu()
         return cls(torch.stack(alphas).mean(dim=0), torch.stack(sizes).mean(dim=0), attention)
-
-    def between(self, stay: int, earlier: int, later: int) -> Tensor:
-        """Equation 15 for two steps, as [earlier variable, later variable]."""
-        assert self.cross_attention is not None and earlier < later
-        first, second = self.contributions[stay, [earlier, later]]
-        return torch.outer(first, second) * self.cross_attention[stay, earlier, later]
 
 
 def _variable_of_feature(inputs: Hourly) -> Tensor:

@@ -1,13 +1,38 @@
 """`daily.parquet`: one value per person, day and concept, in clinical units."""
 
+import math
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
 
 from icuflow.pipeline import database
 from icuflow.pipeline.features.observations import chosen_concepts, register_aggregates
+from icuflow.pipeline.sources import shards
 from icuflow.pipeline.store.step import Build, Check, Summary
 
 _MOST_DAYS_LATE = 2
 _AT_RISK = "SELECT DISTINCT subject_id FROM conditions WHERE role IN ('risk', 'failure')"
+
+
+def _parts(
+    build: Build, db: database.Connection, events: Path, rules: dict[str, Any]
+) -> Iterator[pa.RecordBatchReader]:
+    """A range of people at a time. All at once, the sorts would spill and take thrice as long."""
+    people = db.table("patients").select("subject_id").pl().to_series().sort()
+    size, last_record = math.ceil(len(people) / shards.count([events], build.memory_gb)), -1
+    for start in range(0, len(people), size):
+        build.progress("averaging days", start / len(people))
+        part = people[start : start + size]
+        place = {"first_person": part[0], "last_person": part[-1], "last_record": last_record}
+        database.create(
+            db, "part", "kidney/daily", **rules, **place, most_days_late=_MOST_DAYS_LATE
+        )
+        [(last_record,)] = (
+            db.table("part").aggregate(f"coalesce(max(record), {last_record})").fetchall()
+        )
+        yield db.table("part").to_arrow_reader(shards.ROW_GROUP_ROWS)
 
 
 def build_daily_table(
@@ -24,14 +49,8 @@ def build_daily_table(
         register_aggregates(db, aggregates)
         candidates = _AT_RISK if needs_diagnosis else "SELECT subject_id FROM patients"
         db.execute(f"CREATE TABLE candidates AS {candidates}")
-        database.export(
-            db,
-            build.out,
-            "kidney/daily",
-            concepts=concepts,
-            other_aggregate=other_aggregate,
-            most_days_late=_MOST_DAYS_LATE,
-        )
+        rules = {"concepts": concepts, "other_aggregate": other_aggregate}
+        shards.write_parts(build.out, _parts(build, db, tables["events"], rules))
         is_late = f"known_at::DATE - time::DATE > {_MOST_DAYS_LATE}"
         [(late,)] = db.table("events").filter(is_late).count("*").fetchall()
         daily = database.read(db, build.out)

@@ -1,10 +1,12 @@
 """The common `events` table: every valid measurement, in clinical units, with when it was known."""
 
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import polars as pl
+import pyarrow as pa
 
 from icuflow import sql
 from icuflow.errors import UserError
@@ -13,7 +15,6 @@ from icuflow.pipeline.settings import MOST_CONCEPTS, RESERVED_NAMES
 from icuflow.pipeline.sources import shards
 from icuflow.pipeline.store.step import Build, Check, Summary
 
-_ROW_GROUP_ROWS = 250_000
 _MOST_DROPPED = 0.2
 _ITEM_SCHEMA = {
     **dict.fromkeys(["concept", "table", "item", "label", "fluid", "unless"], pl.String),
@@ -54,25 +55,22 @@ def build_events(
         _require_expected_labels(items.filter(table=table), staged[dictionary])
 
     counts = []
-    with database.connect(build, {"patients": patients, "stays": stays}) as db:
-        db.execute("SET preserve_insertion_order = false")
-        _define_concepts(db, concepts, items)
-        parts = shards.conditions(db, map(staged.__getitem__, queries), shard_key, build.memory_gb)
-        writer = None
-        for number, condition in enumerate(parts):
-            build.progress("checking values", number / len(parts))
+
+    def parts(db: database.Connection) -> Iterator[pa.RecordBatchReader]:
+        ranges = shards.conditions(db, map(staged.__getitem__, queries), shard_key, build.memory_gb)
+        for number, condition in enumerate(ranges):
+            build.progress("checking values", number / len(ranges))
             for table in queries:
                 database.read(db, staged[table]).filter(condition).create_view(f"raw_{table}")
             _check_readings(db, list(queries.values()), [f"derived/{name}" for name in derived])
             counts.append(db.sql(sql.text("events/counts")).pl())
             # No step needs an order. It helps readers, but would double a large source's time.
-            kept = db.sql(_KEPT).order(_ORDER) if len(parts) == 1 else db.sql(_KEPT)
-            batches = kept.to_arrow_reader(_ROW_GROUP_ROWS)
-            writer = writer or shards.parquet_writer(build.out, batches.schema)
-            for batch in batches:
-                writer.write_batch(batch)
-        assert writer
-        writer.close()
+            kept = db.sql(_KEPT).order(_ORDER) if len(ranges) == 1 else db.sql(_KEPT)
+            yield kept.to_arrow_reader(shards.ROW_GROUP_ROWS)
+
+    with database.connect(build, {"patients": patients, "stays": stays}) as db:
+        _define_concepts(db, concepts, items)
+        shards.write_parts(build.out, parts(db))
     return _summarise(pl.concat(counts), sorted(concepts))
 
 

@@ -1,8 +1,8 @@
 """Large tables are processed one range of patients at a time, which bounds the memory."""
 
 import math
-from collections.abc import Iterable
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
 from pathlib import Path
 
 import polars as pl
@@ -13,10 +13,10 @@ from icuflow.pipeline import database
 
 _ROWS_PER_GB = 1_500_000
 _ROWS_SORTED_AT_ONCE = 4_000_000
-_ROW_GROUP_ROWS = 122_880  # DuckDB's own
+ROW_GROUP_ROWS = 122_880  # DuckDB's own
 
 
-def parquet_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
     """Only what queries skip by gets statistics, and only text a dictionary: twice as quick."""
     ids = [field.name for field in schema if pa.types.is_integer(field.type)]
     texts = [field.name for field in schema if not pa.types.is_primitive(field.type)]
@@ -35,17 +35,30 @@ def write_for_sharding(
 ) -> None:
     """Rows in no order are sorted in runs. Else every shard would have to read all of them."""
     held = empty
-    with parquet_writer(path, empty.to_arrow().schema) as writer:
+    with _writer(path, empty.to_arrow().schema) as writer:
         for rows in batches:
             if key and rows[key].rle().len() > rows.height / 4:
                 held = held.vstack(rows)
             else:
-                writer.write_table(rows.to_arrow(), _ROW_GROUP_ROWS)
+                writer.write_table(rows.to_arrow(), ROW_GROUP_ROWS)
             if key and held.height >= _ROWS_SORTED_AT_ONCE:
-                writer.write_table(held.sort(key).to_arrow(), _ROW_GROUP_ROWS)
+                writer.write_table(held.sort(key).to_arrow(), ROW_GROUP_ROWS)
                 held = empty
         if key and held.height:
-            writer.write_table(held.sort(key).to_arrow(), _ROW_GROUP_ROWS)
+            writer.write_table(held.sort(key).to_arrow(), ROW_GROUP_ROWS)
+
+
+def write_parts(path: Path, parts: Iterator[pa.RecordBatchReader]) -> None:
+    first = next(parts)
+    with _writer(path, first.schema) as writer:
+        for part in chain([first], parts):
+            for batch in part:
+                writer.write_batch(batch)
+
+
+def count(tables: Iterable[Path], memory_gb: float) -> int:
+    rows = sum(pq.read_metadata(path).num_rows for path in tables)
+    return max(1, math.ceil(rows / (_ROWS_PER_GB * memory_gb)))
 
 
 def conditions(
@@ -53,11 +66,10 @@ def conditions(
 ) -> list[str]:
     """SQL for each shard. Together they take every row once."""
     sizes = {path: pq.read_metadata(path).num_rows for path in tables}
-    count = math.ceil(sum(sizes.values()) / (_ROWS_PER_GB * memory_gb))
-    if count <= 1:
+    if (shards := count(sizes, memory_gb)) == 1:
         return ["true"]
     largest = database.read(db, max(sizes, key=sizes.__getitem__))
-    shares = [shard / count for shard in range(1, count)]
+    shares = [shard / shards for shard in range(1, shards)]
     sample = largest.select(key).filter(f"random() < {200_000 / max(sizes.values())}")
     [(cuts,)] = sample.aggregate(f"quantile_disc({key}, {shares})").fetchall()
     first, *_, last = cuts = [*sorted(set(cuts or [0])), 2**63 - 1]

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from icuflow.errors import UserError
 from icuflow.pipeline import database
 from icuflow.pipeline.store.step import Build, Check, Summary
 
@@ -12,6 +13,8 @@ def build_table(build: Build, tables: dict[str, Path], query: str, key: str | No
         if key is None:
             return Summary()
         written = database.read(db, build.out)
+        if key == "subject_id" and written.limit(1).fetchone() is None:
+            raise UserError("The source has no patients: its table of them has no rows.")
         [(faults,)] = written.aggregate(f"count(*) - count(DISTINCT {key})").fetchall()
     origin = ", ".join(name.removeprefix("raw_") for name in tables if name.startswith("raw_"))
     detail = f"{faults:,} rows from {origin} have an empty or repeated {key}"

@@ -15,6 +15,7 @@ WITH filed AS (
     LEFT JOIN aggregates USING (concept)
     WHERE concept IN (SELECT unnest($concepts))
         AND events.subject_id IN (FROM candidates)
+        AND events.subject_id BETWEEN $first_person AND $last_person
         AND known_at::DATE - time::DATE <= $most_days_late
         AND (replaced_at IS NULL OR replaced_at::DATE > known_at::DATE)
     GROUP BY events.subject_id, day, concept, aggregate
@@ -26,7 +27,9 @@ starts AS (
     QUALIFY coalesce(day - lag(day) OVER (PARTITION BY subject_id ORDER BY day) > 730, true)
 ),
 
-records AS (SELECT *, row_number() OVER (ORDER BY subject_id, day) - 1 AS record FROM starts)
+records AS (
+    SELECT *, row_number() OVER (ORDER BY subject_id, day) + $last_record AS record FROM starts
+)
 
 SELECT filed.*, record, filed.day - records.day AS day_of_record
 FROM filed
