@@ -1,11 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+# Three workers on two cores, because some tests spend much of their time waiting.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 # Only the modules in use are compiled, once, on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo lint test
+.PHONY: install demo lint test test-all
 
 install: $(INSTALLED)
 
@@ -23,6 +25,8 @@ lint: install
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
-# Three workers on two cores, because the tests of the UI spend much of their time waiting.
 test: lint
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+test-all: lint
+	$(PYTEST)

@@ -9,6 +9,13 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ["no_proxy"] = "127.0.0.1"
 
+LONGEST_FILES = ["test_real_data", "test_wheel", "test_recovery", "test_ui", "test_cluster"]
+
+
+def pytest_collection_modifyitems(items):
+    """They go first, so that no worker is left with one at the end."""
+    items.sort(key=lambda item: item.path.stem not in LONGEST_FILES)
+
 
 @pytest.fixture(scope="session")
 def real_data():

@@ -62,6 +62,7 @@ def cluster(monkeypatch):
         yield f"127.0.0.2:{port}", start("127.0.0.3", f"--address=127.0.0.2:{port}")
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_node_gives_the_local_weights(
     tmp_path, synthetic, cluster, monkeypatch
 ):

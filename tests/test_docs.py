@@ -105,7 +105,7 @@ def test_the_python_example(tmp_path, synthetic, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_studies_are_valid_and_commands_exist(page, tmp_path):
     for text in blocks(page, "toml"):
-        fields = tomllib.loads(text)
+        fields = tomllib.loads(text.replace("my_models:LastHour", "bilstm"))
         fields.setdefault("sources", {"mimic": {"kind": "mimic-iv", "path": "data"}})
         (study := tmp_path / "study.toml").write_text(
             "".join(f"{name} = {toml(value)}\n" for name, value in fields.items())

@@ -160,7 +160,7 @@ def test_sql_and_code_are_inputs_but_comments_are_not(study, tmp_path, file, add
     )
 
 
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_after_any_edits_an_incremental_run_equals_a_fresh_one(study, tmp_path, seed):
     chance, task, top, folder = random.Random(seed), {}, {}, study.parent
 

@@ -187,6 +187,7 @@ def test_the_papers_studies_are_valid_and_their_own_model_runs_on_the_demo(
     assert pl.read_parquet(work / "tasks/mortality/mimic/cohort.parquet").height == stays
 
 
+@pytest.mark.slow
 def test_kidney_forecasts_on_the_demos(tmp_path, real_data):
     study, work = example(tmp_path, real_data, "kidney-demos")
     quick = "seeds = [1]\nsettings.eigen_transformer = { epochs = 2, layers = 1 }\nhorizon_days"

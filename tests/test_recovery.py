@@ -18,7 +18,6 @@ from icuflow.workflow.plan import Plan
 from tests.studies import build, edit_raw, outputs, small_study, summary
 
 TASK = {"models": ["coi"], "seeds": [1, 2], "concepts": ["creatinine", "lactate"]}
-KILLS = 20
 
 # Children start from a process that has paid for the imports, so kills land in real work.
 processes = multiprocessing.get_context("forkserver")
@@ -73,13 +72,14 @@ def undisturbed(tmp_path_factory, synthetic):
     return outputs(study)
 
 
-def test_kills_all_through_a_run_end_in_the_same_outputs(tmp_path, synthetic, undisturbed):
+@pytest.mark.parametrize("kills", [4, pytest.param(20, marks=pytest.mark.slow)])
+def test_kills_all_through_a_run_end_in_the_same_outputs(tmp_path, synthetic, undisturbed, kills):
     study, chance, finished = small_study(tmp_path, synthetic, **TASK), random.Random(0), {}
     steps = Plan.load(study).steps
-    for kill in range(KILLS):
-        # A random moment after each twentieth of the steps, so that no part of the run is missed.
+    for kill in range(kills):
+        # A random moment in each stretch of the steps, so that no part of the run is missed.
         process = start(study)
-        awaited = (kill + 1) * (len(steps) - 1) // KILLS
+        awaited = (kill + 1) * (len(steps) - 1) // kills
         while process.is_alive() and len(manifests(tmp_path)) < max(awaited, len(finished) + 1):
             time.sleep(0.01)
         time.sleep(0.1 * chance.random())

@@ -1,6 +1,7 @@
 import gzip
 import os
 from datetime import datetime
+from functools import partial
 
 import polars as pl
 import pytest
@@ -13,6 +14,7 @@ from tests.studies import bare_build
 COLUMNS = {"code": "text", "id": "integer", "time": "time", "value": "number"}
 CLEAN = "id,time,value,code,note\n7,2150-01-31 14:05:00,1.5,0389,x\n8,,,,y\n"
 ROWS = [("0389", 7, datetime(2150, 1, 31, 14, 5), 1.5), (None, 8, None, None)]
+packed = partial(gzip.compress, mtime=0)
 
 
 @pytest.fixture
@@ -46,7 +48,7 @@ def stage(tmp_path):
         CLEAN.replace("14:05:00", "08:35:00-05:30"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", "\t").replace("1.5", "1,5").replace("7\t", "7e+00\t"),
-        gzip.compress(CLEAN.encode()),
+        packed(CLEAN.encode()),
         CLEAN.replace("7,", "7.0,").replace("8,,,,", "8,NA,NULL,\\N,"),
         CLEAN.replace("0389", " 0389  ").replace("1.5", " 1.5"),
         CLEAN.replace("x", '"a ""b"",\nc"'),
@@ -61,7 +63,7 @@ def test_files_as_people_save_them(stage, text):
 
 def test_late_decimals_quotes_and_zeros_are_read_exactly(stage):
     text = "id,time,value,code\n" + "1,,5,401\n" * 60_000 + '2,,1.4,0389\n3,,2,"a""b"\n'
-    rows = stage(gzip.compress(text.encode()), "t.csv.gz")
+    rows = stage(packed(text.encode()), "t.csv.gz")
     assert rows[-2:] == [("0389", 2, None, 1.4), ('a"b', 3, None, 2)]
 
 
@@ -105,10 +107,10 @@ def test_a_stray_value_is_counted(stage):
         ("", "has no header"),
         ("<!DOCTYPE html>\n<title>Log in</title>", "is a web page, probably a login page"),
         ("ROW_ID,SUBJECT_ID,VALUE\n1,2,3\n", "looks like MIMIC-III"),
-        (gzip.compress(CLEAN.replace("x", "µ").encode("latin-1")), "is not in UTF-8"),
+        (packed(CLEAN.replace("x", "µ").encode("latin-1")), "is not in UTF-8"),
         (CLEAN.replace("1.5", '"1,250"'), "could mark thousands or decimals"),
         (CLEAN + "9,,," + "x" * 2**21 + ",\n", "a row over the limit of 1 MB"),
-        (gzip.compress(f'{CLEAN}9,,,",\n{CLEAN * 40_000}'.encode()), "or an unclosed quote"),
+        (packed(f'{CLEAN}9,,,",\n{CLEAN * 40_000}'.encode()), "or an unclosed quote"),
         (CLEAN.encode("utf-16"), "UTF-8"),
         (CLEAN[:-5], "ends in the middle of a row"),
         (CLEAN[:-2] + '"cut in a quo', "ends in the middle of a row"),
@@ -125,9 +127,9 @@ def test_bad_files_are_named_with_the_cause(stage, text, cause):
 @pytest.mark.parametrize("kept", [0.001, 0.5, 0.9999])
 def test_a_cut_off_download_is_named(stage, kept):
     rows = "".join(f"{row},,{row * 7919 % 1000},a,b\n" for row in range(50_000))
-    packed = gzip.compress((CLEAN + rows).encode())
+    whole = packed((CLEAN + rows).encode())
     with pytest.raises(UserError, match=r"t\.csv\.gz is cut off"):
-        stage(packed[: int(len(packed) * kept)], "t.csv.gz")
+        stage(whole[: int(len(whole) * kept)], "t.csv.gz")
 
 
 def test_files_are_found_in_any_case_and_the_newer_copy_counts(tmp_path):

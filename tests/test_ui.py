@@ -11,6 +11,7 @@ import urllib.request
 from contextlib import contextmanager
 
 import polars as pl
+import pytest
 
 import icuflow
 from tests.studies import build, cli, edit_raw, small_study, table
@@ -123,6 +124,7 @@ def succeeded(url, tag):
     return any(status == "SUCCESS" and tag in tags for status, tags in runs(url))
 
 
+@pytest.mark.slow
 def test_a_sensor_and_a_schedule_side_by_side(tmp_path, synthetic):
     watch, schedule = {"watch": True, "settle_seconds": 4}, {"schedule": "* * * * *"}
     build(watched := small_study(tmp_path / "a", synthetic, {"automation": watch}, **TASK))

@@ -3,6 +3,7 @@
 import glob
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -52,9 +53,15 @@ def export(database: Connection, path: Path, query: str, **parameters: Any) -> N
     database.execute(statement, parameters | {"file": str(path)})
 
 
+@cache
+def _for_describing() -> Connection:
+    """Starting a database takes longer than describing a small file."""
+    return duckdb.connect(config={"enable_external_file_cache": False})
+
+
 def describe_parquet(path: Path) -> dict[str, Any]:
     """The schema, the row count and a sum over the rows that ignores their order."""
-    with duckdb.connect() as database:
+    with _for_describing().cursor() as database:
         database.execute("SET enable_progress_bar = false")
         table = read(database, path)
         [(rows, total)] = table.aggregate("count(*), sum(hash(hash(*COLUMNS(*))))").fetchall()

@@ -13,7 +13,7 @@ def build_table(build: Build, tables: dict[str, Path], query: str, key: str | No
         if key is None:
             return Summary()
         written = database.read(db, build.out)
-        if key == "subject_id" and written.limit(1).fetchone() is None:
+        if key == "subject_id" and not written.limit(1).fetchall():
             raise UserError("The source has no patients: its table of them has no rows.")
         [(faults,)] = written.aggregate(f"count(*) - count(DISTINCT {key})").fetchall()
     origin = ", ".join(name.removeprefix("raw_") for name in tables if name.startswith("raw_"))

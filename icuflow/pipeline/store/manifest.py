@@ -2,7 +2,7 @@
 
 import json
 import platform
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -64,7 +64,7 @@ class Manifest:
         return digest_of({path: file["digest"] for path, file in self.files.items()})
 
     def write(self, output: Path) -> None:
-        write_json(manifest_path(output), asdict(self))
+        write_json(manifest_path(output), self)
 
 
 def manifest_path(output: Path) -> Path:
