@@ -33,14 +33,17 @@ _COI_VARIABLES = 13
 def add_options(parser: argparse.ArgumentParser) -> None:
     usual = ["classifiers/coi", "classifiers/gru_d", "forecasters/eigen_transformer"]
     parser.add_argument("--models", nargs="+", default=usual, metavar="FAMILY/NAME")
-    parser.add_argument("--rows", type=int, default=3200, help="of training data")
+    parser.add_argument("--rows", type=int, default=1600, help="of training data")
     parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--warm", action="store_true", help="start our workers beforehand")
 
 
-def run(models: list[str], rows: int, epochs: int) -> float:
+def run(models: list[str], rows: int, epochs: int, warm: bool) -> float:
     ratios = []
-    for name in models:
+    for name in ["classifiers/bilstm"] * warm + models:
         family: Any = name.partition("/")[0]
+        if not warm:
+            workers.stop_workers()
         with tempfile.TemporaryDirectory() as folder:
             ratios.append(
                 _compare(Entry(family, name.partition("/")[2]), Path(folder), rows, epochs)
@@ -48,7 +51,7 @@ def run(models: list[str], rows: int, epochs: int) -> float:
         print(f"{name}: {ratios[-1]:.2f} times stock")
     if torch.cuda.is_available():
         check_networks_agree_with_the_cpu()
-    return min(ratios)
+    return min(ratios[warm:])
 
 
 def _compare(entry: Entry, folder: Path, rows: int, epochs: int) -> float:
@@ -75,7 +78,6 @@ def _compare(entry: Entry, folder: Path, rows: int, epochs: int) -> float:
     ]
     threads = workers.threads_of_a_fit(None, preparer)
     jobs = [Job(entry, asdict(settings), file, s, 0, folder / f"{s}.npz", threads) for s in _SEEDS]
-    workers.stop_workers()
     theirs, ours = in_turns(
         {
             f"{entry.name}, stock": partial(_five_stock_runs, kind, settings, examples, loaders),

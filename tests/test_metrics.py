@@ -42,6 +42,7 @@ def scipy_interval(statistic, *columns):
 
 @settings(max_examples=40, derandomize=True, deadline=None)
 @given(st.lists(st.tuples(st.integers(0, 10), st.booleans(), st.integers(0, 3)), min_size=2))
+@pytest.mark.filterwarnings("ignore:invalid value")  # of a metric that has no value
 def test_weighted_metrics_equal_scikit_learns_on_repeated_rows(patients):
     tenths, label, weights = np.array(patients).T
     outcome, risk = label.repeat(weights), tenths.repeat(weights) / 10

@@ -125,7 +125,7 @@ def copy_source(real_data, name, target):
     ("kind", "name", "change"),
     [
         ("mimic-iv", "mimic-iv-demo", change_mimic),
-        ("eicu", "eicu-demo", change_eicu),
+        pytest.param("eicu", "eicu-demo", change_eicu, marks=pytest.mark.slow),
         ("challenge-2012", "challenge-2012", change_challenge),
     ],
 )

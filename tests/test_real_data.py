@@ -36,6 +36,7 @@ def assert_hourly(work, source, concept, query):
     assert found[concept].to_list() == pytest.approx(expected["value"].to_list(), abs=1e-3)
 
 
+@pytest.mark.slow
 def test_the_open_demos(tmp_path, real_data, page):
     quick = "seeds = [42]\nsettings = { coi.epochs = 3, chirp.epochs = 3 }\n"
     study, work = example(tmp_path, real_data, "open-demos", quick)

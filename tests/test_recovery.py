@@ -18,6 +18,7 @@ from icuflow.workflow.plan import Plan
 from tests.studies import build, edit_raw, outputs, small_study, summary
 
 TASK = {"models": ["coi"], "seeds": [1, 2], "concepts": ["creatinine", "lactate"]}
+KILLS = 20
 
 # Children start from a process that has paid for the imports, so kills land in real work.
 processes = multiprocessing.get_context("forkserver")
@@ -72,14 +73,14 @@ def undisturbed(tmp_path_factory, synthetic):
     return outputs(study)
 
 
-@pytest.mark.parametrize("kills", [4, pytest.param(20, marks=pytest.mark.slow)])
-def test_kills_all_through_a_run_end_in_the_same_outputs(tmp_path, synthetic, undisturbed, kills):
+@pytest.mark.slow
+def test_kills_all_through_a_run_end_in_the_same_outputs(tmp_path, synthetic, undisturbed):
     study, chance, finished = small_study(tmp_path, synthetic, **TASK), random.Random(0), {}
     steps = Plan.load(study).steps
-    for kill in range(kills):
+    for kill in range(KILLS):
         # A random moment in each stretch of the steps, so that no part of the run is missed.
         process = start(study)
-        awaited = (kill + 1) * (len(steps) - 1) // kills
+        awaited = (kill + 1) * (len(steps) - 1) // KILLS
         while process.is_alive() and len(manifests(tmp_path)) < max(awaited, len(finished) + 1):
             time.sleep(0.01)
         time.sleep(0.1 * chance.random())
@@ -96,7 +97,10 @@ def manifests(folder):
     return {path: path.stat().st_mtime_ns for path in folder.glob("work/[st]*/**/*manifest.json")}
 
 
-@pytest.mark.parametrize(("stop", "exit_code"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
+@pytest.mark.parametrize(
+    ("stop", "exit_code"),
+    [(signal.SIGKILL, -9), pytest.param(signal.SIGINT, 130, marks=pytest.mark.slow)],
+)
 def test_a_stop_in_training_keeps_finished_seeds(tmp_path, synthetic, stop, exit_code):
     from dagster import DagsterInstance
 
@@ -117,6 +121,7 @@ def test_a_stop_in_training_keeps_finished_seeds(tmp_path, synthetic, stop, exit
         assert [run.is_finished for run in instance.get_runs()] == [True, True]
 
 
+@pytest.mark.slow
 def test_a_write_that_fails_leaves_the_last_good_outputs(tmp_path, synthetic):
     """A limit on the size of files stands in for a full disk: writes past it fail."""
     study = small_study(tmp_path, synthetic, concepts=["heart_rate", "creatinine"])
@@ -131,6 +136,7 @@ def test_a_write_that_fails_leaves_the_last_good_outputs(tmp_path, synthetic):
     assert finish(start(study)) == 0 and outputs(study) != before
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_share_the_work(tmp_path, synthetic, undisturbed):
     study = small_study(tmp_path, synthetic, **TASK)
     raw = {path: sha256(path) for path in (tmp_path / "mimic").rglob("*.*")}

@@ -13,7 +13,7 @@ from icuflow.models.tensor_file import TensorFile
 from icuflow.pipeline.store.step import Build
 
 # With fewer examples, a fit is over before a worker has imported torch.
-_FEWEST_FOR_WORKERS = 2000
+_FEWEST_FOR_WORKERS = 1000
 
 
 @dataclass(frozen=True)
