@@ -12,13 +12,13 @@ Blocks = list[str | Table | Figure]
 
 
 def answer(results: Results, sources: list[str]) -> list[dict[str, str]]:
-    """The few figures that open the page."""
+    """The few figures that open the page. One with no interval rests on too few patients."""
     cards = []
     for source in sources:
         rows = results.of("metrics", source, [results.lead])
         shown = ["skill"] if results.is_forecast else ["auroc", "auprc", "ece"]
         shown = shown if source == results.source else shown[:1]
-        for row in rows.filter(pl.col("metric").is_in(shown)).drop_nulls("value").to_dicts():
+        for row in rows.filter(pl.col("metric").is_in(shown)).drop_nulls("low").to_dicts():
             value, _, interval = estimate(row, ".1%" if results.is_forecast else ".3f").partition(
                 " "
             )
