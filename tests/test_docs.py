@@ -91,6 +91,7 @@ def test_a_search(tmp_path, synthetic):
     assert summary(study, "tasks/tuned/searches/lightgbm.json").facts["trials"] == 6
 
 
+@pytest.mark.slow
 def test_the_python_example(tmp_path, synthetic, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(synthetic, "data")

@@ -128,6 +128,7 @@ def follow_the_first_study(tmp_path, real_data):
     return said
 
 
+@pytest.mark.slow
 def test_the_first_study_on_challenge_2012(tmp_path, real_data, page, monkeypatch):
     monkeypatch.chdir(tmp_path)
     said, study, work = follow_the_first_study(tmp_path, real_data), "study.toml", tmp_path / "work"

@@ -66,6 +66,7 @@ def raise_labs(rows):
     return rows.with_columns(pl.col("valuenum").cast(float) * 1.1)
 
 
+@pytest.mark.slow
 def test_materialise_in_the_browser_and_see_the_metadata(tmp_path, synthetic, page):
     study = small_study(tmp_path, synthetic, {"automation": {"settle_seconds": 1}}, **TASK)
     with serving(study) as url:

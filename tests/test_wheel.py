@@ -5,13 +5,17 @@ import re
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import polars as pl
+import pytest
 
 from tests.studies import ROOT, table
 
 
-def test_the_wheel_is_whole_and_its_demo_learns_the_planted_signal(tmp_path):
+@pytest.fixture
+def installed(tmp_path):
+    """Runs the wheel's `icuflow` in the folder `home`."""
     source, site, home = (tmp_path / name for name in ("source", "site", "home"))
     shutil.copytree(ROOT / "icuflow", source / "icuflow", ignore=shutil.ignore_patterns("*.pyc"))
     ours = {path.relative_to(source) for path in source.rglob("*") if path.is_file()}
@@ -26,12 +30,23 @@ def test_the_wheel_is_whole_and_its_demo_learns_the_planted_signal(tmp_path):
     for name in ("models/__init__.py", "pipeline.py", "sql.py", "assets.py"):
         (home / name).write_text("raise SystemExit('the wrong module')")
 
-    def installed(*command):
+    def run(*command):
         environment = os.environ | {"PYTHONPATH": str(site)}
         return subprocess.check_output(command, cwd=home, env=environment, text=True)
 
-    assert str(site) in installed(sys.executable, "-c", "import icuflow; print(icuflow.__file__)")
-    output = installed(site / "bin/icuflow", "demo")
+    assert str(site) in run(sys.executable, "-c", "import icuflow; print(icuflow.__file__)")
+    return partial(run, site / "bin/icuflow")
+
+
+def test_the_wheel_is_whole_and_builds_a_cohort(installed, tmp_path, synthetic):
+    installed("init", "--mimic", synthetic / "mimic")
+    assert installed("run", "study.toml", "--until", "cohort").endswith("built, 0 up to date\n")
+    assert table(tmp_path / "home/study.toml", "tasks/mortality/mimic/cohort").height > 100
+
+
+@pytest.mark.slow
+def test_its_demo_learns_the_planted_signal(installed, tmp_path):
+    home, output = tmp_path / "home", installed("demo")
     assert "synthetic" in output and re.search(r"\n\d+ built, 0 up to date\n$", output)
     for task, metric, least in [
         ("mortality", "auroc", 0.7),
@@ -44,4 +59,4 @@ def test_the_wheel_is_whole_and_its_demo_learns_the_planted_signal(tmp_path):
         )
         assert learned.height >= 4 and learned["value"].min() > least
         assert (home / f"icuflow-demo/work/tasks/{task}/report.html").exists()
-    assert "\n0 built" in installed(site / "bin/icuflow", "demo")
+    assert "\n0 built" in installed("demo")
