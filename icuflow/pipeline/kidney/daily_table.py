@@ -19,7 +19,7 @@ _AT_RISK = "SELECT DISTINCT subject_id FROM conditions WHERE role IN ('risk', 'f
 def _parts(
     build: Build, db: database.Connection, events: Path, rules: dict[str, Any]
 ) -> Iterator[pa.RecordBatchReader]:
-    """A range of people at a time. All at once, the sorts would spill and take thrice as long."""
+    """A range of people at a time. All at once, the sorts would spill and take twice as long."""
     people = db.table("patients").select("subject_id").pl().to_series().sort()
     size, last_record = math.ceil(len(people) / shards.count([events], build.memory_gb)), -1
     for start in range(0, len(people), size):
