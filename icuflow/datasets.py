@@ -44,7 +44,7 @@ def load_hourly(
 
 def load_graphs(
     study: str | Path, task: str | None = None, source: str | None = None, split: str | None = None
-) -> "StayGraphs":
+) -> StayGraphs:
     """A PyG dataset of one `HeteroData` per stay. The defaults are those of `load_hourly`."""
     from icuflow.models.pyg import StayGraphs
 

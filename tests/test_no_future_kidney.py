@@ -83,7 +83,7 @@ def test_daily_windows_with_their_interpolation(tmp_path, real_data, synthetic):
     ).any()  # some are interpolated
     for name in ("static", "last", "spread"):
         assert torch.equal(getattr(old.inputs, name), getattr(new.inputs, name))
-    assert all(map(torch.equal, old.inputs.dense(), new.inputs.dense()))
+    assert all(map(torch.equal, old.inputs.dense(), new.inputs.dense(), strict=True))
 
 
 def test_visits(tmp_path, synthetic):

@@ -22,8 +22,8 @@ def installed(tmp_path):
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
     offline = ["--no-deps", "--no-index", "--no-build-isolation", "--quiet"]
-    pip = [sys.executable, "-m", "pip", "install", *offline, "--target", site, source]
-    subprocess.run(pip, check=True)
+    install = [sys.executable, "-m", "uv", "pip", "install", "--python", sys.executable]
+    subprocess.run([*install, *offline, "--target", site, source], check=True)
     assert not [path for path in ours if not (site / path).exists()]
 
     (home / "models").mkdir(parents=True)

@@ -73,7 +73,7 @@ def run_in_terminal(study: Path, task: str | None, until: str | None) -> None:
     try:
         with bars if console.is_terminal else nullcontext():
             result = api.run_steps(plan, steps, display)
-    except (UserError, StepFailed):
+    except UserError, StepFailed:
         if any("/models/" in name for name in display.failures):  # the other models still count
             _show_results(console, plan, steps)
         raise

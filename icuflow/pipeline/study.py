@@ -132,7 +132,7 @@ class Source(Settings):
                 if ours["format"] > EXPORT_FORMAT:
                     raise UserError(f"{file} was made by a later icuflow. Upgrade to open it.")
                 kind = TypeAdapter(Kind).validate_python(ours["kind"])
-            except (ValueError, TypeError, KeyError):
+            except ValueError, TypeError, KeyError:
                 raise UserError(f"{file} is damaged: it should hold a JSON object.") from None
             return self.model_copy(update={"exported_from": kind if ours["format"] else None})
         return self

@@ -55,19 +55,19 @@ class Bundle:
         (self.folder / "bundle.json").write_text(json.dumps(saved, indent=1))
 
     @classmethod
-    def read(cls, folder: Path) -> "Bundle":
+    def read(cls, folder: Path) -> Bundle:
         try:
             saved = json.loads((folder / "bundle.json").read_bytes())
             if saved.pop("format") > FORMAT:
                 raise UserError(f"{folder} was made by a later icuflow. Upgrade to open it.")
             return cls(folder, **saved)
-        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        except FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError:
             raise UserError(
                 f"{folder} is not a whole bundle. A workspace has them in tasks/TASK/models/."
             ) from None
 
     @cached_property
-    def parts(self) -> dict[str, "Bundle"]:
+    def parts(self) -> dict[str, Bundle]:
         """The models of an ensemble, or else this one alone."""
         if self.model != "ensemble":
             return {self.folder.name: self}
@@ -89,7 +89,7 @@ class Bundle:
             try:
                 with np.load(self.folder / member, allow_pickle=False) as state:
                     model.restore(state)
-            except (FileNotFoundError, ValueError, EOFError, zipfile.BadZipFile):
+            except FileNotFoundError, ValueError, EOFError, zipfile.BadZipFile:
                 raise UserError(f"{self.folder / member} is missing or damaged.") from None
             self._loaded.append(model)
         return self._loaded

@@ -28,7 +28,7 @@ class Plan:
     tasks: dict[str, ModelPlanner]
 
     @classmethod
-    def load(cls, study_file: Path) -> "Plan":
+    def load(cls, study_file: Path) -> Plan:
         study = load_study(study_file)
         sources = {name: plan_source(study, name) for name in study.sources}
         steps = [step for source in sources.values() for step in source.values()]

@@ -43,7 +43,7 @@ class Imputer:
     rounds: list[dict[int, lightgbm.Booster]]
 
     @classmethod
-    def fit(cls, rows: np.ndarray, targets: Iterable[int]) -> "Imputer":
+    def fit(cls, rows: np.ndarray, targets: Iterable[int]) -> Imputer:
         import miceforest
         import pandas as pd
 
@@ -61,6 +61,9 @@ class Imputer:
                 predictors[int(target)] = [int(column) for column in chosen]
         if not predictors:
             return cls({}, [])
+        # With no gap in a column that it models, miceforest calls what LightGBM 4.7 has changed.
+        for row, target in enumerate(t for t in predictors if present[t].all()):
+            table.loc[row % len(table), target] = np.nan
         kernel = miceforest.ImputationKernel(
             table.rename(columns=str),
             # Listed in full, or a column that is complete in training would get no model.
@@ -93,7 +96,7 @@ class Imputer:
         path.write_text(json.dumps({"predictors": self.predictors, "rounds": rounds}))
 
     @classmethod
-    def load(cls, path: Path) -> "Imputer":
+    def load(cls, path: Path) -> Imputer:
         saved = json.loads(path.read_bytes())
         rounds = [
             {int(target): lightgbm.Booster(model_str=text) for target, text in models.items()}

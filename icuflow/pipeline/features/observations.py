@@ -80,7 +80,7 @@ class Series:
     values: np.ndarray
 
     @classmethod
-    def read(cls, observations: Path, cohort: pl.DataFrame, variables: list[str]) -> "Series":
+    def read(cls, observations: Path, cohort: pl.DataFrame, variables: list[str]) -> Series:
         keys = keys_of(cohort)
         position = {name: index for index, name in enumerate(variables)}
         rows = (

@@ -24,7 +24,7 @@ class Tally:
     unparsed: Counter[str] = field(default_factory=Counter)
 
     @classmethod
-    def of(cls, build: Build, files: Iterable[RawFile]) -> "Tally":
+    def of(cls, build: Build, files: Iterable[RawFile]) -> Tally:
         return cls(build.progress, sum(file.likely_rows for file in files))
 
     def count(self, rows: int) -> None:

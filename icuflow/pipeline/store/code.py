@@ -40,7 +40,7 @@ def imports_of(file: Path, module: str) -> list[str]:
     package = module if file.name == "__init__.py" else module.rpartition(".")[0]
     try:
         return _imports(ast.parse(file.read_bytes()), package)
-    except (SyntaxError, ImportError):  # importing it will say so
+    except SyntaxError, ImportError:  # importing it will say so
         return []
 
 

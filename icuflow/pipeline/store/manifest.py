@@ -24,10 +24,10 @@ class Recipe:
     inputs: dict[str, str]
 
     @classmethod
-    def of(cls, step: Step, inputs: dict[str, str]) -> "Recipe":
+    def of(cls, step: Step, inputs: dict[str, str]) -> Recipe:
         return cls(code_digests(step), json.loads(json.dumps(step.settings)), inputs)
 
-    def changes_since(self, old: "Recipe") -> list[str]:
+    def changes_since(self, old: Recipe) -> list[str]:
         changed = {
             "input": _differing(self.inputs, old.inputs),
             "setting": _differing(self.settings, old.settings),

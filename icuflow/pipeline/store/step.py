@@ -30,7 +30,7 @@ class Step:
     """As "module:name", so that heavy libraries load only when the step runs."""
     output: str
     """A file or folder in the workspace. Files written beside it are published with it."""
-    inputs: Mapping[str, "Step | RawTable | Mapping[str, Step | RawTable]"]
+    inputs: Mapping[str, Step | RawTable | Mapping[str, Step | RawTable]]
     settings: Mapping[str, Any] = field(default_factory=dict)
     sql: tuple[str, ...] = ()
     other_code: tuple[str, ...] = ()
@@ -43,10 +43,10 @@ class Step:
     """Raises UserError for bad settings. Called only if the step is due, as it may be slow."""
 
     @property
-    def parents(self) -> list["Step | RawTable"]:
+    def parents(self) -> list[Step | RawTable]:
         return self.given_as(self.inputs)
 
-    def given_as(self, roles: Iterable[str]) -> list["Step | RawTable"]:
+    def given_as(self, roles: Iterable[str]) -> list[Step | RawTable]:
         found: list[Step | RawTable] = []
         for given in map(self.inputs.__getitem__, roles):
             found += given.values() if isinstance(given, Mapping) else [given]

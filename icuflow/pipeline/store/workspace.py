@@ -97,7 +97,7 @@ class Workspace:
     def stored_manifest(self, step: Step) -> Manifest | None:
         try:
             return read_manifest(self.root / step.output)
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             return None
 
     def recipe(self, step: Step) -> Recipe:
