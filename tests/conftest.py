@@ -9,7 +9,14 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ["no_proxy"] = "127.0.0.1"
 
-LONGEST_FILES = ["test_real_data", "test_wheel", "test_recovery", "test_ui", "test_cluster"]
+LONGEST_FILES = [
+    "test_real_data",
+    "test_releases",
+    "test_wheel",
+    "test_recovery",
+    "test_ui",
+    "test_cluster",
+]
 
 
 def pytest_collection_modifyitems(items):

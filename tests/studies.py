@@ -77,7 +77,7 @@ def bare_build(out):
     return Build(out, out.parent, out.parent, 1, None, lambda *_: None, out.parent, None)
 
 
-def assert_same_scores(expected, scores):
+def assert_same_scores(expected, scores, tolerance=1e-5):
     keys = [key for key in ("stay_id", "origin", "target", "horizon_days") if key in scores]
     as_text = pl.col("subject_id").cast(pl.String)
     both = expected.with_columns(as_text).join(
@@ -86,7 +86,7 @@ def assert_same_scores(expected, scores):
     assert both.height == expected.height > 0
     for column in {"prediction", "low", "high"} & set(scores.columns):
         assert both[f"{column}_right"].to_list() == pytest.approx(
-            both[column].to_list(), rel=1e-5, abs=1e-6
+            both[column].to_list(), rel=tolerance, abs=tolerance / 10
         )
 
 

@@ -8,14 +8,12 @@ import duckdb
 import polars as pl
 import pytest
 import torch
-from click.testing import CliRunner
 from sklearn.metrics import roc_auc_score
 
 import icuflow
-from icuflow.cli import main
 from tests.browser import headings, opened
-from tests.publisher import publishing
-from tests.studies import ROOT, assert_same_scores, blocks, build
+from tests.publisher import follow_the_first_study
+from tests.studies import ROOT, assert_same_scores, build
 
 
 def example(folder, real_data, name, extra=""):
@@ -109,29 +107,12 @@ def test_the_open_demos(tmp_path, real_data, page):
     assert_hourly(work, "eicu", "creatinine", revisions)
 
 
-def follow_the_first_study(tmp_path, real_data):
-    """Its commands as printed, with fewer models and seeds. Returns what each one said."""
-    (tmp_path / "site/challenge-2012").mkdir(parents=True)
-    (tmp_path / "site/challenge-2012/1.0.0").symlink_to(real_data / "challenge-2012")
-    quick = 'models = ["lightgbm", "coi"]\nseeds = [42]\nsettings.coi.epochs = 3\n'
-    said, study = {}, tmp_path / "study.toml"
-    with publishing(tmp_path / "site") as server:
-        for line in "".join(blocks("docs/first-study.md", "sh")).splitlines():
-            _, name, *arguments = line.split()
-            result = CliRunner().invoke(
-                main, [name, *arguments, *server.mirror * (name == "fetch")]
-            )
-            assert result.exit_code == 0, result.output
-            said[name] = result.output
-            if name == "init":
-                study.write_text(re.sub(r"models = .*\nseeds = .*\n", quick, study.read_text()))
-    return said
-
-
 @pytest.mark.slow
 def test_the_first_study_on_challenge_2012(tmp_path, real_data, page, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    said, study, work = follow_the_first_study(tmp_path, real_data), "study.toml", tmp_path / "work"
+    quick = 'models = ["lightgbm", "coi"]\nsettings.coi.epochs = 3\n'
+    said = follow_the_first_study("docs/first-study.md", real_data, quick)
+    study, work = "study.toml", tmp_path / "work"
     assert said["status"].startswith("0 will run") and "8,000 people in meds" in said["export"]
     assert "Timeline" in headings(page, Path(said["explain"].removeprefix("Page: ").strip()))
     cohort = pl.read_parquet(work / "tasks/mortality/challenge/cohort.parquet")
