@@ -41,7 +41,7 @@ def run(study: str | Path, task: str | None = None, until: str | None = None) ->
 
 
 def status(study: str | Path, task: str | None = None) -> dict[str, Status]:
-    """By step: its `state` ("up to date", "will run" or "may run") and the `reasons`."""
+    """By step: its `state` ("up to date", "will run" or "may run"), `reasons` and `notes`."""
     plan = Plan.load(Path(study))
     statuses = survey(Workspace(plan.study.workspace), plan.select(task))
     return {step.name: found for step, found in statuses.items()}

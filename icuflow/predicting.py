@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from scipy.special import expit
 
 from icuflow.errors import UserError
-from icuflow.files import read_json
+from icuflow.files import write_json
 from icuflow.models.tensor_file import TensorFile
 from icuflow.pipeline.settings import explain
 from icuflow.pipeline.store.builder import Builder
@@ -41,7 +41,7 @@ class Scores:
 
 class LoadedModel:
     def __init__(self, bundle: Bundle) -> None:
-        self._bundle = bundle
+        self._bundle, self._documents = bundle, bundle.preprocessing()
 
     def predict(
         self,
@@ -53,7 +53,7 @@ class LoadedModel:
         """`kind`, `path` and `time_unit` are those of a source in a study file."""
         with tempfile.TemporaryDirectory(prefix="icuflow-") as folder:
             study = self._study(Path(folder), {"kind": kind, "path": path}, time_unit)
-            planner = TaskPlanner(study, "task", bundled=self._preprocessing())
+            planner = TaskPlanner(study, "task", bundled=self._preprocessing(Path(folder)))
             common = plan_source(study, "new", is_scoring=True)
             prepared, workspace = prepare(planner, {"new": common}), Workspace(study.workspace)
             workspace.create()
@@ -66,8 +66,7 @@ class LoadedModel:
                 for step in steps:
                     progress(name := step.name.rpartition("/")[2], 0)
                     if builder.bring_up_to_date(step, lambda _, x: progress(name, x)):
-                        checks = workspace.manifest(step).summary.checks
-                        notes.extend(f"{name}: {c.detail}" for c in checks if not c.passed)
+                        notes.extend(f"{name}: {n}" for n in workspace.manifest(step).summary.notes)
                 return workspace.root / target.output
 
             @cache
@@ -79,13 +78,14 @@ class LoadedModel:
             predictions = score(cohort, tensors)
             return Scores(predictions, _unscored(cohort, built(common["patients"])), notes)
 
-    def _file(self, name: str) -> list[Path]:
-        for part in self._bundle.parts.values():
-            if (part.folder / name).exists():
-                return [part.folder / name]
-        raise UserError(f"The bundle {self._bundle.folder} lacks {name}.")
+    def _preprocessing(self, folder: Path) -> dict[str, Step]:
+        def written(name: str) -> list[Path]:
+            if name not in self._documents:
+                raise UserError(f"The bundle {self._bundle.folder} lacks {name}.json.")
+            if not (path := folder / f"{name}.json").exists():
+                write_json(path, self._documents[name])
+            return [path]
 
-    def _preprocessing(self) -> dict[str, Step]:
         return {
             name: Step(
                 name=f"bundled/{name}",
@@ -93,14 +93,14 @@ class LoadedModel:
                 description="",
                 function="icuflow.pipeline.carried:copy_in",
                 output=f"bundled/{name}.json",
-                inputs={"file": RawTable(f"bundle/{name}", partial(self._file, f"{name}.json"))},
+                inputs={"file": RawTable(f"bundle/{name}", partial(written, name))},
             )
             for name in ("scaling", "imputer")
         }
 
     def _study(self, folder: Path, new: dict[str, Any], time_unit: str | None) -> Study:
         """The bundle's task, with the new files as its external source."""
-        carried = read_json(self._file("definitions.json")[0])
+        carried = self._documents["definitions"]
         if new["kind"] == carried["source"]["kind"]:  # it keeps its mapping of columns or codes
             new = carried["source"] | {"exported_from": None} | new
         fields = {

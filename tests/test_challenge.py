@@ -57,6 +57,16 @@ def test_every_stay_is_kept_with_its_values(study, is_packed):
     assert table(study, "tasks/m/main/hourly").height == 2 * 48
 
 
+def test_a_set_that_is_there_twice_must_agree(study):
+    raw = study.parent / "raw"
+    shutil.make_archive(raw / "set-a", "gztar", raw, "set-a")
+    build(study, until="sources")
+    assert table(study, "sources/main/ledger").filter(fate="kept")["rows"].sum() == 4
+    (raw / "set-a/1.txt").write_text(RECORD.replace("HR,90", "HR,91"))
+    with pytest.raises(UserError, match="as a folder and as an archive, and they differ"):
+        build(study, until="sources")
+
+
 def test_a_cut_off_record_is_named(study):
     (study.parent / "raw/set-a/1.txt").write_text(RECORD[:-5])
     with pytest.raises(UserError, match=r"1\.txt is cut off"):

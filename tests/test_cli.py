@@ -42,13 +42,13 @@ def test_run_in_stages_in_a_private_workspace(tmp_path, synthetic):
     folder = tmp_path / 'it\'s "my" study [1] a=b 5% é#'
     study = small_study(folder, synthetic)
     first = invoke("run", study, "--until", "cohort", "--task", "m")
-    assert (first.exit_code, first.output.splitlines()[-1]) == (0, "12 built, 0 up to date")
+    assert (first.exit_code, first.output.splitlines()[-1]) == (0, "13 built, 0 up to date")
     assert not (folder / "work/tasks/m/main/hourly.parquet").exists()
     assert (
-        invoke("status", study).output.splitlines()[-1] == "16 will run, 0 may run, 12 up to date"
+        invoke("status", study).output.splitlines()[-1] == "15 will run, 0 may run, 13 up to date"
     )
     result = icuflow.run(study)
-    assert (len(result.built), len(result.up_to_date)) == (16, 12)
+    assert (len(result.built), len(result.up_to_date)) == (15, 13)
 
     assert (folder / "work").stat().st_mode & 0o077 == 0
     assert (folder / "work/.gitignore").read_text() == "*\n"

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.handmade import Eicu
-from tests.studies import build, table
+from tests.studies import build, summary, table
 from tests.test_mimic import hourly
 
 
@@ -20,7 +20,7 @@ def cohort(source):
 
 def test_monitor_streams_become_hourly_medians_of_valid_readings(eicu):
     for minute, rate in [
-        (-5, 30),
+        (-365, 30),
         (0, 60),
         (5, 0),
         (10, 0),
@@ -47,6 +47,7 @@ def test_units_are_those_of_mimic(eicu):
     eicu.lab(1, 10, "ionized calcium", 4.8096)
     eicu.lab(1, 70, "ionized calcium", 1.2)
     eicu.lab(1, 10, "Base Deficit", 4)
+    eicu.lab(1, 70, "Base Deficit", -9)
     eicu.add(
         "respiratoryCharting",
         patientunitstayid=1,
@@ -55,7 +56,7 @@ def test_units_are_those_of_mimic(eicu):
         respchartvalue="40%",
     )
     assert hourly(eicu, "ionized_calcium") == {0: 1.2, 1: 1.2}
-    assert hourly(eicu, "base_excess") == {0: -4}
+    assert hourly(eicu, "base_excess") == {0: -4, 1: -9}
     assert hourly(eicu, "fio2") == {0: 40}
 
 
@@ -70,6 +71,84 @@ def test_urine_takes_volumes_and_not_counts(eicu):
             cellvaluenumeric=value,
         )
     assert hourly(eicu, "urine") == {0: 120}
+
+
+def nurse(source, minute, label, name, value, entered=None, stay=1):
+    names = {"nursingchartcelltypevallabel": label, "nursingchartcelltypevalname": name}
+    times = {"nursingchartoffset": minute, "nursingchartentryoffset": entered}
+    source.add("nurseCharting", patientunitstayid=stay, nursingchartvalue=value, **names, **times)
+
+
+def test_a_nurses_value_counts_in_the_hours_that_the_monitor_lacks(eicu):
+    eicu.monitor(1, 10, heartrate=70)
+    eicu.monitor(1, 130, heartrate=0)
+    for minute in (20, 80, 140):
+        nurse(eicu, minute, "Heart Rate", "Heart Rate", 130)
+    for minute in (90, 200):
+        nurse(eicu, minute, "Pulse", "Value", 50)
+    assert hourly(eicu, "heart_rate") == {0: 70, 1: 130, 2: 130, 3: 50}
+
+
+def test_coma_scores_in_other_places_and_words_give_a_total_once(eicu):
+    for minute in (10, 70):
+        nurse(eicu, minute, "Best Eye Response", "Value", "3-->(E3) to speech")
+        nurse(eicu, minute, "Best Verbal Response", "Value", "Trached or intubated")
+        nurse(eicu, minute, "Motor Response", "Value", 4)
+    nurse(eicu, 70, "Glasgow coma score", "GCS Total", 9)
+    assert hourly(eicu, "gcs_total") == {0: 8, 1: 9}
+
+
+def test_a_bedside_value_is_known_once_it_is_entered(eicu):
+    nurse(eicu, 10, "Glasgow coma score", "Motor", 5, entered=2880)
+    nurse(eicu, 70, "Glasgow coma score", "Motor", 1, entered=2881)
+    nurse(eicu, 80, "Best Motor Response", "Value", 6)  # which that later entry cannot hide
+    assert hourly(eicu, "gcs_motor") == {0: 5, 1: 6}
+
+
+def test_without_a_table_of_second_places_the_run_goes_on_with_a_note(eicu):
+    eicu.monitor(1, 10, heartrate=70)
+    study = eicu.study(concepts=["heart_rate"])
+    (study.parent / "raw/nurseCharting.csv").unlink()
+    build(study, until="sources")
+    [note] = summary(study, "sources/main/staged/nurseCharting.parquet").notes
+    assert "chart heart_rate only in nurseCharting" in note
+
+
+def test_a_result_in_the_text_column(eicu):
+    for minute, text in [(0, ">15"), (60, "<0,5"), (120, "2.5"), (180, "hemolyzed")]:
+        eicu.lab(1, minute, "lactate", None)
+        eicu.rows["lab"][-1]["labresulttext"] = text
+    assert hourly(eicu, "lactate") == {0: 15, 1: 0.5, 2: 2.5}
+
+
+def test_step_down_rows_are_skipped_and_contiguous_rows_are_one_stay(eicu):
+    def row(stay_id, person, starts, minutes, kind, **more):
+        ids = {"uniquepid": person, "patienthealthsystemstayid": ord(person)}
+        times = {"hospitaladmitoffset": -starts, "unitdischargeoffset": minutes}
+        eicu.stay(stay_id, unitstaytype=kind, **ids, **times, **more)
+
+    row(21, "a", 0, 600, "admit")
+    died = {"unitdischargestatus": "Expired", "hospitaldischargestatus": "Expired"}
+    row(20, "a", 630, 3690, "transfer", **died)
+    row(30, "b", 0, 3, "stepdown/other")
+    row(31, "b", 3, 6000, "admit")
+    row(40, "c", 0, 6000, "stepdown/other")
+    row(50, "d", 0, 600, "admit")
+    row(51, "d", 661, 6000, "readmit")
+    eicu.monitor(20, 35, heartrate=99)
+    eicu.lab(30, 1, "lactate", 4)
+    assert cohort(eicu)["stay_id", "length_of_stay_days", "label"].rows()[1:] == [
+        (21, 3, 1),
+        (31, pytest.approx(6000 / 1440), 0),
+    ]
+    assert hourly(eicu, "heart_rate") == {11: 99} and hourly(eicu, "lactate") == {0: 4}
+
+
+def test_a_move_after_the_prediction_is_not_revealed_by_what_is_filed_under_it(eicu):
+    eicu.stay(2, uniquepid="002-1", patienthealthsystemstayid=1, hospitaladmitoffset=-5100)
+    eicu.lab(2, -4000, "lactate", 2.0)
+    eicu.monitor(2, -4000, heartrate=99)
+    assert hourly(eicu, "lactate") == hourly(eicu, "heart_rate") == {}
 
 
 def test_the_first_stay_is_found_by_time_and_not_by_id(eicu):

@@ -11,6 +11,8 @@ from hypothesis.extra.numpy import array_shapes, arrays
 import icuflow
 from icuflow.pipeline.features.hourly import carry_forward
 from icuflow.pipeline.features.imputation import Imputer
+from icuflow.pipeline.features.scaling import Scaler, fit_variable
+from icuflow.workflow.plan import Plan
 from tests.handmade import CREATININE, HEART_RATE, Mimic
 from tests.studies import build, edit_raw, small_study, table
 
@@ -27,8 +29,7 @@ def study(tmp_path_factory):
     mimic.lab(1, 24, CREATININE, 1.0)
     mimic.output(1, 0, 226559, 0)
     mimic.output(1, 1, 226559, 0)
-    mimic.output(1, 5, 226559, 200)
-    mimic.output(1, 6, 226559, 200)
+    mimic.output(1, 3, 226559, 400)
     mimic.chart(2, 3, HEART_RATE, 250)
     mimic.lab(2, 3, 50813, 4.0)
     path = mimic.study(test_groups=["2020 - 2022"])
@@ -42,10 +43,38 @@ def test_hourly_tensors_by_hand(study):
     assert hourly.values.shape == (3, 48, 3) and hourly.label.tolist() == [0, 1, 0]
     rate, urine = hourly.values[..., 1], hourly.values[..., 2]
     assert rate[0].tolist() == [0] + [-1] * 11 + [1] * 36  # mean 80, deviation 20
-    assert rate[1].tolist() == [0] * 3 + [1] * 45  # 250 is winsorised to the training range
-    assert urine[0, :9].tolist() == [-1, -1, -1, -1, -1, 1, 1, -1, -1]  # never carried forward
+    assert rate[1].tolist() == pytest.approx([0] * 3 + [1 + np.arcsinh(150 / 20)] * 45)
+    assert urine[0, :6].tolist() == [-1, -1, 1, 1, 1, 1]  # spread over two hours, then carried
     assert hourly.mask[0, :, 1].nonzero().flatten().tolist() == [1, 2, 12, 36]
     assert hourly.since_seen[0, :5, 1].tolist() == [1, 0, 0, 1, 2]
+
+
+@pytest.mark.parametrize("extremes", ["compress", "clip"])
+def test_a_rare_flag_survives_scaling_and_extremes_keep_their_order_unless_clipped(extremes):
+    def scaler(values):
+        return Scaler(**{key: np.array([x]) for key, x in fit_variable(values, extremes).items()})
+
+    off, on = scaler(np.r_[np.zeros(999), 1]).apply(np.array([0.0, 1]))
+    assert on - off == pytest.approx(4)
+    pressures, systolic = np.array([40.0, 60, 74, 120]), scaler(np.linspace(80, 160, 101))
+    scores = systolic.apply(pressures)
+    assert len(set(scores)) == (4 if extremes == "compress" else 2) and (np.diff(scores) >= 0).all()
+    expected = pressures if extremes == "compress" else [80.8, 80.8, 80.8, 120]
+    assert systolic.restore(scores) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("task", "rule"),
+    [
+        ({}, "compress"),
+        ({"settings": {"coi": {"preset": "paper"}}}, "clip"),
+        ({"cohort": "coi-paper"}, "clip"),
+        ({"cohort": "coi-paper", "extremes": "compress"}, "compress"),
+    ],
+)
+def test_the_papers_presets_keep_their_winsorising(tmp_path, task, rule):
+    steps = Plan.load(Mimic(tmp_path).study(**task)).steps
+    assert [step.settings["extremes"] for step in steps if step.name.endswith("scaling")] == [rule]
 
 
 def test_nothing_carries_over_from_the_stay_before(study):
@@ -86,7 +115,7 @@ def test_summary_features_by_hand(study):
     slope = np.polyfit([1, 2.5, 12, 36], [60, 60, 100, 100], 1)[0]
     assert first["heart_rate_slope"] == pytest.approx(slope)
     assert first["heart_rate_first_half"] == pytest.approx(220 / 3)
-    assert (first["heart_rate_change"], first["urine_first_half"]) == (40, 400)
+    assert (first["heart_rate_change"], first["urine_first_half"]) == (40, 100)
     assert empty["heart_rate_count"] == 0 and np.isnan(empty["heart_rate_mean"])
 
 

@@ -1,11 +1,14 @@
 """Hand-worked patients. Day 0 is the day of admission, and the admission ends on day 2."""
 
+import re
+
 import polars as pl
 import pytest
 import torch
 
 from icuflow.errors import UserError
 from icuflow.workflow.bundle import TensorFile
+from icuflow.workflow.sources import condition_sets
 from tests.handmade import CREATININE, Eicu, Mimic, at
 from tests.studies import build, edit_raw, outputs, small_study, summary, table
 
@@ -179,7 +182,7 @@ def test_windows_interpolate_only_short_gaps_whose_end_was_known(mimic):
 
 def test_who_fails_and_who_cannot_be_called_negative(mimic):
     """Visits run from day 10 to day 737, and the horizon ends on day 837."""
-    visits = {0: 9, 10: 1, 100: 3, 101: 5, 737: 7, 738: 9}
+    visits = {0: 9, 10: 1, 100: 2, 101: 2.5, 737: 7, 738: 9}
     for subject_id in range(1, 6):
         patient(mimic, subject_id, visits)
     mimic.lab(1, 24 * 837, CREATININE, 1)
@@ -194,13 +197,74 @@ def test_who_fails_and_who_cannot_be_called_negative(mimic):
     build(study, only="visits_tensors")
     cohort = table(study, "tasks/m/main/cohort")
     assert cohort["subject_id", "label"].rows() == [(1, 0), (3, 1), (4, 0)]
-    assert table(study, "tasks/m/main/attrition")["removed"].to_list() == [0, 1, 1, 1, 1]
+    assert table(study, "tasks/m/main/attrition")["removed"].to_list() == [0, 1, 1, 0, 1, 1]
     first = table(study, "tasks/m/main/visits").filter(example=0)
-    assert first["creatinine"].to_list() == [2, 5, *[None] * 5, 7]
+    assert first["creatinine"].to_list() == [1.5, 2.5, *[None] * 5, 7]
     assert first["heart_failure"].to_list() == [0, 0, 1, 1, 1, 1, 1, 1]
     assert first["admission"].to_list() == [0, 0, 1, 0, 0, 0, 0, 0]
     saved = torch.load(study.parent / "work/tasks/m/main/visits.pt", weights_only=True)
     assert saved["values"].shape[:2] == (3, 8) and saved["subject_id"] == [1, 3, 4]
+
+
+def test_death_first_is_no_failure_and_a_sustained_low_egfr_is_one(mimic):
+    """Visits run from day 10 to day 737, and the horizon ends on day 1,102."""
+    visits = {10: 1, 200: 1}
+    for person, died in [(1, 1102), (2, 1103), (3, 737)]:
+        patient(mimic, person, visits)
+        mimic.rows["patients"][-1]["dod"] = at(24 * died).date()
+    patient(mimic, 4, visits | {800: 5, 890: 5})
+    patient(mimic, 5, visits | {800: 5, 889: 5, 1102: 1})
+    patient(mimic, 6, visits | {800: 5, 850: 1, 890: 5, 1102: 1})
+    patient(mimic, 7, visits | {600: 5, 700: 5})
+    study = mimic.study(kind="kidney-failure", concepts=["creatinine"], horizon_days=365)
+    build(study, until="cohort")
+    cohort, excluded = (table(study, f"tasks/m/main/{name}") for name in ("cohort", "excluded"))
+    assert cohort["subject_id", "label"].rows() == [(1, 0), (4, 1), (5, 0), (6, 0)]
+    assert [(who, why[:15]) for who, why in excluded.rows()] == [
+        (2, "outcome unknown"),
+        (3, "died by the las"),
+        (7, "kidney failure "),
+    ]
+
+
+def test_dialysis_in_eicus_fluid_chart(tmp_path):
+    eicu = Eicu(tmp_path)
+    cells = [("Dialysis (ml)|Out", 2000), ("Output (ml)|Hemofiltration", 90)]
+    cells += [("Dialysis (ml)|Out", 0), ("Intake (ml)|CL Flush: Non-Tunneled dialysis", 10)]
+    for stay, (cell, volume) in enumerate(cells, start=1):
+        eicu.stay(stay)
+        row = {"intakeoutputoffset": 5, "cellpath": f"I&O|{cell}", "cellvaluenumeric": volume}
+        eicu.add("intakeOutput", patientunitstayid=stay, **row)
+    build(study := eicu.study(**FORECAST), only="conditions")
+    found = table(study, "sources/main/conditions").filter(condition="recent_dialysis")
+    assert found["subject_id"].to_list() == ["002-1", "002-2"]
+
+
+# The Elixhauser lists of Quan et al., 2005: ICD-9, then ICD-10.
+QUAN = {
+    "hypertension": ("401 402 403 404 405", "I10 I11 I12 I13 I15"),
+    "diabetes": ("2500 2504 2509", "E100 E119 E122 E135 E148"),
+    "heart_failure": (
+        "39891 40201 40211 40291 40401 40403 40411 40413 40491 40493 4254 4259 428",
+        "I099 I110 I130 I132 I255 I420 I425 I429 I43 I50 P290",
+    ),
+    "ckd|long_term_dialysis|transplant": (
+        "40301 40311 40391 40402 40403 40412 40413 40492 40493 585 586 5880 V420 V451 V56",
+        "I120 I131 N18 N19 N250 Z490 Z491 Z492 Z940 Z992",
+    ),
+}
+
+
+@pytest.mark.parametrize("names", QUAN)
+def test_conditions_hold_the_published_codes_and_not_their_neighbours(names):
+    neighbours = ("406 40200 4253 5881 249", "I14 I119 I421 N20 E15")
+    for system, codes, others in zip(("icd9", "icd10"), QUAN[names], neighbours, strict=True):
+        pattern = "|".join(condition_sets()[name][system] for name in names.split("|"))
+        assert all(re.match(pattern, code) for code in codes.split())
+        matched = {code for code in others.split() if re.match(pattern, code)}
+        assert matched == (
+            {"40200", "I119"} & set(others.split()) if names == "hypertension" else set()
+        )
 
 
 def test_eicu_cannot_supply_kidney_failure(tmp_path):

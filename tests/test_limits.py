@@ -50,7 +50,9 @@ def test_ten_times_the_rows_take_little_more_memory(tmp_path):
 
 
 def long_record(folder, events, **task):
-    pl.DataFrame({"subject_id": range(40), "died": [0, 1] * 20}).write_csv(folder / "patients.csv")
+    pl.DataFrame({"subject_id": range(40), "died": [0, 1] * 20, "outtime": 9999}).write_csv(
+        folder / "patients.csv"
+    )
     person = pl.Series(range(40 + events)).clip(upper_bound=39)
     rows = pl.DataFrame({"subject_id": person}).with_columns(
         time=pl.int_range(pl.len()) % 2880, concept=pl.lit("ecg"), value=pl.int_range(pl.len()) % 7
@@ -99,7 +101,7 @@ def test_a_damaged_record_is_read_or_named(tmp_path, edits):
     except UserError as error:
         assert "1.txt" in str(error)
     else:
-        assert abs(found.facts["raw rows"] - 9) <= len(edits)
+        assert abs(found.facts["raw rows"] - 10) <= len(edits)
 
 
 def places(table):

@@ -59,6 +59,9 @@ def test_a_round_trip_gives_the_same_cohort_and_tensors(
     data, labels = assert_valid(out)
     cohort = table(first, "tasks/m/main/cohort").sort("subject_id")
     assert labels["outcome"][:, 1:].rows() == cohort["predicted_at", "label"].rows()
+    assert data["replaced_at"].is_null().all()  # a revised result is not there twice
+    deaths = table(first, "sources/main/patients")["died_at"].count()
+    assert data.filter(code="MEDS_DEATH").height == deaths > 0
     splits = pl.read_parquet(out / meds.subject_splits_filepath)["split"]
     assert ((splits == meds.held_out_split) == (cohort["split"] == "test")).all()
     assert (data["time"] > data["measured_at"]).any()  # a lab is dated when it was filed
@@ -69,12 +72,15 @@ def test_a_round_trip_gives_the_same_cohort_and_tensors(
     for name in ("hourly.pt", "graphs.pt"):
         assert_same_tensors(first, second, name)
 
-    if kind == "mimic-iv":  # the standard's own rows tell the same story
-        shutil.rmtree(out / "metadata")
-        build(second, until="cohort")
-        columns = ["stay_id", "predicted_at", "age", "sex", "label", "split"]
-        found = table(second, "tasks/m/main/cohort").sort("subject_id")
-        assert found[columns].equals(cohort[columns])
+    shutil.rmtree(out / "metadata")  # the standard's own rows tell the same story
+    build(second, until="cohort")
+    columns = ["stay_id", "predicted_at", "age", "sex", "label", *["split"] * (kind == "mimic-iv")]
+    found = table(second, "tasks/m/main/cohort").filter(
+        pl.col("stay_id").is_in(cohort["stay_id"].implode())
+    )
+    assert found.sort("stay_id")[columns].equals(cohort.sort("stay_id")[columns])
+    ages = table(first, "sources/main/stays").join(table(second, "sources/main/stays"), "stay_id")
+    assert (ages["age"] == ages["age_right"]).all() and ages["subject_id"].is_duplicated().any()
 
 
 def test_a_forecast_survives_the_trip_with_its_diagnoses(tmp_path, synthetic):
@@ -129,7 +135,7 @@ def test_another_tools_dataset_is_read_by_its_code_mapping(foreign):
         (2, 59, None, 0),
     ]
     assert table(study, "tasks/m/main/excluded")["reason"].to_list() == ["outcome unknown"]
-    assert table(study, "tasks/m/main/observations").filter(pl.col("concept") != "egfr").rows() == [
+    assert table(study, "tasks/m/main/observations").rows() == [
         (1, "creatinine", 3, pytest.approx(1)),
         (1, "temperature", 1, 37),
         (2, "lactate", 4, 2.1),
@@ -150,3 +156,91 @@ def test_mistakes_are_named(foreign, tmp_path):
     shutil.rmtree(tmp_path / "raw/data")
     with pytest.raises(icuflow.UserError, match="is no MEDS dataset"):
         build(foreign({}))
+
+
+def dataset(folder, rows, source=None, splits=None, **task):
+    """Each row is a person, an hour or time, a code and perhaps a number or text, and a unit."""
+    records = [
+        {
+            "subject_id": person,
+            "time": time if isinstance(time, datetime) else at(time),
+            "code": code,
+            "text_value" if isinstance(value, str) else "numeric_value": value,
+            "unit": unit,
+        }
+        for person, time, code, value, unit, *_ in ((*row, None, None) for row in rows)
+    ]
+    schema = {"subject_id": int, "time": pl.Datetime("us"), "numeric_value": float}
+    schema |= dict.fromkeys(["code", "text_value", "unit"], str)
+    for name in ("data", "metadata"):
+        (folder / "raw" / name).mkdir(parents=True, exist_ok=True)
+    pl.DataFrame(records, schema).write_parquet(folder / "raw/data/0.parquet")
+    if splits:
+        people = pl.DataFrame({"subject_id": range(len(splits)), "split": splits})
+        people.write_parquet(folder / "raw/metadata/subject_splits.parquet")
+    top = {"sources": {"main": {"kind": "meds", "path": "raw", **(source or {})}}}
+    return write_study(folder, {"meds": "raw"}, top, min_age=0, **task)
+
+
+def stay(person):
+    marks = {0: "ICU_ADMISSION//Medical Intensive Care Unit (MICU)", 100: "ICU_DISCHARGE//X"}
+    return [(person, hour, code) for hour, code in (marks | {200: "HOSPITAL_DISCHARGE//X"}).items()]
+
+
+def test_both_conventions_of_mimic_iv_meds_need_no_mapping(tmp_path):
+    rows = [
+        (1, 1, "LAB//220045//bpm", 80),
+        (1, 1, "LAB//223761//°F", 98.6),
+        (1, 1, "LAB//223900//UNK", "No Response-ETT"),
+        (1, 0.5, "SUBJECT_FLUID_OUTPUT//227488//mL", 500),
+        (1, 0.6, "SUBJECT_FLUID_OUTPUT//227489//mL", 600),
+        (1, 44, "LAB//50912//mg/dL", 1.5),  # dated at the draw
+        (1, 45, "LAB//50912//mg/dL", 9),
+        (1, 45, "LAB//SPECIMEN_COLLECTED//50983//STAT"),
+        (1, 48, "LAB//RESULT//50983//mEq/L", 140),  # dated when filed
+        (1, 2, "LAB//RESULT//51003//ng/mL", "<0.01"),
+        *[(1, 3.05, "LAB//RESULT//52033//UNK", "VEN."), (1, 3, "LAB//RESULT//50821//mm Hg", 40)],
+        *[(1, 3.15, "LAB//RESULT//52033//UNK", "ART."), (1, 3.2, "LAB//RESULT//50821//mm Hg", 95)],
+    ]
+    build(study := dataset(tmp_path, stay(1) + rows), only="observations")
+    assert table(study, "tasks/m/main/observations")["concept", "value"].rows() == [
+        *[("creatinine", 1.5), ("heart_rate", 80), ("intubated", 1), ("po2", 95)],
+        *[("sodium", 140), ("temperature", 37), ("troponin_t", 0.01), ("urine", 100)],
+    ]
+    assert table(study, "tasks/m/main/cohort")["unit_type"].to_list() == ["medical"]
+    assert table(study, "sources/main/ledger").filter(table="data")["rows"].sum() == len(rows) + 3
+
+
+def test_units_in_a_column_a_code_or_the_study_and_bare_dates(tmp_path):
+    rows = [
+        *[(1, 1, "CREAT//umol/L", 88.4), (1, 2, "CREAT//mg/dL", 1), (1, 3, "CREAT", 10, "mg/L")],
+        (1, 1, "GLU", 5.551),
+        *[(1, datetime(2150, 3, day), "lactate", day) for day in (2, 3)],
+    ]
+    source = {"codes": {"CREAT": "creatinine", "GLU": "glucose"}}
+    with pytest.raises(icuflow.UserError, match='glucose = "mmol/L"'):
+        build(dataset(tmp_path, stay(1) + rows, source), only="observations")
+    study = dataset(tmp_path, stay(1) + rows, source | {"units": {"glucose": "mmol/L"}})
+    build(study, only="observations")
+    assert table(study, "tasks/m/main/observations")["value"].to_list() == [1, 1, 1, 100, 2]
+
+
+def test_an_exact_time_of_death_beats_the_date_and_a_move_between_units_is_one_stay(tmp_path):
+    deaths = {1: 199, 2: 203, 3: at(200).replace(hour=0, minute=0), 4: -50}
+    rows = [row for who, died in deaths.items() for row in (*stay(who), (who, died, "MEDS_DEATH"))]
+    rows += [(1, 10, "ICU_DISCHARGE"), (1, 10, "ICU_ADMISSION"), (1, 1, "lactate", 2)]
+    build(study := dataset(tmp_path, rows), until="sources")
+    assert table(study, "sources/main/stays")["outtime", "died_in_hospital"].rows() == [
+        (at(100), outcome) for outcome in (True, False, True, None)
+    ]
+
+
+def test_a_datasets_own_splits_hold_unless_the_study_asks_for_others(tmp_path):
+    splits = ["train"] * 20 + ["tuning"] * 3 + ["held_out"] * 7
+    rows = [row for person in range(30) for row in (*stay(person), (person, 1, "lactate", 2))]
+    build(study := dataset(tmp_path, rows, splits=splits), until="cohort")
+    cohort = table(study, "tasks/m/main/cohort")
+    assert cohort["split"].to_list() == ["train"] * 20 + ["validation"] * 3 + ["test"] * 7
+    assert set(cohort["fold"][:20]) == {1, 2, 3, 4}
+    build(study := dataset(tmp_path, rows, splits=splits, test_share=0.4), until="cohort")
+    assert (table(study, "tasks/m/main/cohort")["split"] == "test").sum() == 12

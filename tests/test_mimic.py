@@ -21,9 +21,18 @@ def hourly(source, concept, **task):
 
 def test_hours_run_from_admission_and_the_last_instant_is_in_hour_47(mimic):
     second = 1 / 3600
-    for hours, value in [(-second, 10), (0, 60), (1 - second, 70), (1, 80), (48, 90), (48.01, 99)]:
+    for hours, value in [
+        (-6 - second, 10),
+        (-6, 50),
+        (0, 60),
+        (1 - second, 70),
+        (1, 80),
+        (48, 90),
+        (48.01, 99),
+    ]:
         mimic.chart(1, hours, HEART_RATE, value)
-    assert hourly(mimic, "heart_rate") == {0: 65, 1: 80, 47: 90}
+    assert hourly(mimic, "heart_rate") == {0: 60, 1: 80, 47: 90}
+    assert hourly(mimic, "heart_rate", look_back_hours=0)[0] == 65
 
 
 def test_a_lab_counts_at_its_draw_but_only_once_stored(mimic):
@@ -47,12 +56,30 @@ def test_fio2_as_fraction_or_percent_but_not_as_flow(mimic):
     assert hourly(mimic, "fio2") == {0: 40, 1: 40}
 
 
-def test_urine_is_summed_net_of_irrigant(mimic):
-    mimic.output(1, 0.1, 226559, 100)
-    mimic.output(1, 0.6, 226559, 50.5)
-    mimic.output(1, 3, 227488, 3000)
-    mimic.output(1, 3, 227489, 3200)
-    assert hourly(mimic, "urine") == {0: 150.5, 3: 200}
+def test_a_result_past_the_assays_limit_is_that_limit(mimic):
+    mimic.lab(1, 1, 51003, "___", comments="<0.01.  CTROPNT > 0.10 NG/ML SUGGESTS ACUTE MI.")
+    mimic.lab(1, 2, 51003, 0.4, comments="<0.01 the day before")
+    mimic.lab(1, 3, 51003, ">25")
+    mimic.lab(1, 4, 51003, "___", comments="UNABLE TO REPORT. CTROPNT > 0.10 NG/ML")
+    mimic.lab(1, 1, 50931, "", comments="GREATER THAN 1,000.  VERIFIED.")
+    assert hourly(mimic, "troponin_t") == {1: 0.01, 2: 0.4, 3: 25}
+    assert hourly(mimic, "glucose") == {1: 1000}
+
+
+def test_a_death_before_a_live_discharge_is_an_unknown_outcome(mimic):
+    days = ["2144-01-05", "2150-03-04", "2150-03-09", "2150-03-31", "2150-04-01"]
+    for person, day in enumerate(days, start=2):  # each leaves hospital on 2150-03-09
+        mimic.person(person)
+        mimic.rows["patients"][-1]["dod"] = day
+    build(study := mimic.study(), until="sources")
+    assert table(study, "sources/main/stays")["died_in_hospital", "died_in_30_days"].rows() == [
+        *[(False, False), (False, None), (None, None)],
+        *[(False, True), (False, True), (False, False)],
+    ]
+    assert (
+        table(study, "sources/main/patients")["died_at"].is_null().to_list()
+        == [True] * 3 + [False] * 3
+    )
 
 
 def test_gcs_needs_all_parts_and_is_not_15_when_intubated(mimic):
@@ -64,31 +91,21 @@ def test_gcs_needs_all_parts_and_is_not_15_when_intubated(mimic):
     assert hourly(mimic, "intubated") == {1: 1, 2: 0}
 
 
-def test_venous_gases_are_not_arterial(mimic):
-    for specimen, (kind, po2) in enumerate([("ART.", 95), ("VEN.", 40), ("MIX.", 38)]):
-        mimic.lab(1, specimen, 52033, kind, specimen_id=specimen)
-        mimic.lab(1, specimen, 50821, po2, specimen_id=specimen)
-    mimic.lab(1, 9, 50821, 88, specimen_id=9)
-    assert hourly(mimic, "po2") == {0: 95, 9: 88}
-
-
-def test_dropped_values_are_counted_by_reason_and_empty_concepts_are_named(mimic):
-    for value in (80, 0, 300, 999_999, None):
-        mimic.chart(1, 1, HEART_RATE, value)
-    mimic.chart(404, 1, HEART_RATE, 80)
-    study = mimic.study(concepts=["heart_rate", "lactate"])
-    build(study, until="sources")
-    found = summary(study, "sources/main/events.parquet")
-    counts = {"kept": 1, "not a number": 1, "out of range": 3, "unknown patient": 1}
-    assert found.tables["values by concept"][0] == {"concept": "heart_rate", **counts}
-    assert [(check.passed, check.detail.split(": ")[1]) for check in found.checks] == [
-        (False, "lactate"),
-        (False, "heart_rate (83%)"),
+def test_a_gas_known_to_be_venous_by_the_prediction_time_is_not_arterial(mimic):
+    gases = [
+        ("ART.", 0),
+        ("VEN.", 1),
+        ("MIX.", 2.1),
+        ("CENTRAL VENOUS.", 48),
+        ("VEN.", 48.1),
+        (None, 5),
     ]
-    assert (
-        "50813"
-        in summary(study, "sources/main/staged/labevents.parquet").facts["items with no row"]
-    )
+    for hour, (kind, typed) in enumerate(gases):
+        if kind:
+            mimic.lab(1, hour, 52033, kind, stored=typed, specimen_id=hour)
+        mimic.lab(1, hour, 50821, 90, specimen_id=hour)
+        mimic.lab(1, hour, 50820, 7.3, specimen_id=hour)
+    assert list(hourly(mimic, "po2")) == list(hourly(mimic, "ph")) == [0, 4, 5]
 
 
 def test_age_and_period_move_with_the_stay(mimic):

@@ -57,6 +57,7 @@ def change_mimic(folder):
             outtime=postponed("outtime"), los=99, last_careunit=None
         ),
     )
+    edit_raw(folder / "hosp/patients.csv.gz", lambda r: r.with_columns(dod=None))
     edit_raw(
         folder / "hosp/admissions.csv.gz",
         lambda r: r.with_columns(
@@ -72,12 +73,12 @@ def change_eicu(folder):
         return pl.any_horizontal(pl.col(columns).cast(int) > END)
 
     for name, offsets, values in [
-        ("lab", ["labresultoffset", "labresultrevisedoffset"], ["labresult"]),
+        ("lab", ["labresultoffset", "labresultrevisedoffset"], ["labresult", "labresulttext"]),
         ("vitalPeriodic", ["observationoffset"], ["heartrate", "sao2", "systemicmean"]),
         ("vitalAperiodic", ["observationoffset"], ["noninvasivemean"]),
-        ("nurseCharting", ["nursingchartoffset"], ["nursingchartvalue"]),
-        ("respiratoryCharting", ["respchartoffset"], ["respchartvalue"]),
-        ("intakeOutput", ["intakeoutputoffset"], ["cellvaluenumeric"]),
+        ("nurseCharting", ["nursingchartoffset", "nursingchartentryoffset"], ["nursingchartvalue"]),
+        ("respiratoryCharting", ["respchartoffset", "respchartentryoffset"], ["respchartvalue"]),
+        ("intakeOutput", ["intakeoutputoffset", "intakeoutputentryoffset"], ["cellvaluenumeric"]),
     ]:
         edit_raw(folder / f"{name}.csv.gz", lambda r: later(r, past_end(*offsets), *values))  # noqa: B023
     died = pl.col("hospitaldischargestatus") == "Expired"

@@ -1,3 +1,4 @@
+import gzip
 from datetime import date, datetime
 
 import numpy as np
@@ -15,6 +16,7 @@ EVENTS = """subject_id,time,concept,value,outcome
 2,2020-02-02,creatinine,999,0
 3,2020-02-02,creatinine,1,0
 """
+ALL_DIE = "SELECT stay_id, true AS label FROM stays"
 ROWS = [
     (1, datetime(2020, 1, 31), "creatinine", 1.0),
     (1, datetime(2020, 1, 31), "egfr", pytest.approx(91.69, abs=0.005)),
@@ -22,13 +24,15 @@ ROWS = [
 ]
 
 
-def own_study(folder, files, source=None, **task):
+def own_study(folder, files, source=None, top=None, **task):
     for name, content in files.items():
         if isinstance(content, str):
             (folder / name).write_text(content)
+        elif isinstance(content, bytes):
+            (folder / name).write_bytes(content)
         else:
             content.write_parquet(folder / name)
-    top = {"sources": {"main": {"kind": "table", "path": ".", **(source or {})}}}
+    top = {"sources": {"main": {"kind": "table", "path": ".", **(source or {})}}, **(top or {})}
     return write_study(folder, {"table": "."}, top, **task)
 
 
@@ -89,7 +93,22 @@ def test_numeric_times_text_ids_renaming_and_static_values(tmp_path):
     ("files", "source", "message"),
     [
         ({"patients.csv": PATIENTS + "2,1,M,0\n"}, {}, "patients.csv needs one row per person"),
-        ({"patients.csv": "subject_id,sex\n1,0\n2,1\n"}, {}, "column for sex should hold f,"),
+        (
+            {"patients.csv": "subject_id,sex\n1,0\n2,1\n"},
+            {},
+            "column for sex should hold f,.*has 0, 1.*codes.sex",
+        ),
+        ({"patients.csv": "subject_id,died\n1,1\n2,1\n3,2\n"}, {}, "died should hold .* but has 2"),
+        ({"patients.csv": "subject_id\n01\n02\n"}, {}, "2 ids match .* without leading zeros"),
+        ({"patients.csv": "subject_id\na\nb\n"}, {}, "No id in the events is in the patients"),
+        ({"events.csv": EVENTS.replace("Creatinine", "Creatinine %")}, {}, "would both become"),
+        ({"events.csv": EVENTS.replace(",0\n", ',5" cuff\n', 2)}, {}, "has a stray quote"),
+        ({"events.csv": EVENTS.replace(",0\n", ',cuff 5"\n', 2)}, {}, "has a stray quote"),
+        ({"events.csv.gz": gzip.compress(EVENTS[:-28].encode())}, {}, "copies of one table, but"),
+        ({"events.csv": EVENTS.encode("utf-16")}, {}, 'set "utf-16"'),
+        ({"events.csv": EVENTS.replace("outcome", "°C").encode("cp1252")}, {}, '"cp1252"'),
+        ({}, {"encoding": "rot13"}, "encoding: is no encoding"),
+        ({}, {"timezone": "Paris"}, "timezone: is no time zone"),
         ({"patients.csv": "subject_id,sex\n"}, {}, "patients.csv has no rows"),
         ({"events.csv": "subject_id,time,concept,value\n1,5,a,1\n"}, {}, "need a time_unit"),
         ({"events.csv": "subject_id,time,concept,value\n"}, {}, "name 0 concepts"),
@@ -102,6 +121,98 @@ def test_numeric_times_text_ids_renaming_and_static_values(tmp_path):
 def test_mistakes_are_named(tmp_path, files, source, message):
     with pytest.raises(UserError, match=message):
         events(tmp_path, {"patients.csv": PATIENTS, "events.csv": EVENTS} | files, **source)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_excels_encodings(tmp_path, encoding):
+    text = "subject_id\ttime\tTemp °C\r\n1\t2020-01-31 08:00\t37,5\r\n"
+    files = {"patients.csv": PATIENTS.encode(encoding), "events.csv": text.encode(encoding)}
+    wide = {"values": {"Temp °C": "temperature"}}
+    assert events(tmp_path, files, encoding=encoding, events=wide) == [
+        (1, datetime(2020, 1, 31, 8), "temperature", 37.5)
+    ]
+
+
+def test_equal_copies_in_any_format_are_one_table(tmp_path):
+    copies = {"events.csv.gz": gzip.compress(EVENTS.encode()), "events.csv": EVENTS}
+    copies["events.parquet"] = pl.read_csv(EVENTS.encode()).reverse()
+    assert events(tmp_path, {"patients.csv": PATIENTS, **copies}) == ROWS
+
+
+def test_a_result_past_the_assays_limit_is_that_limit(tmp_path):
+    text = "subject_id,time,concept,value\n1,1,egfr,>60\n1,1,troponin_t,< 0.01\n1,1,lactate,≥15\n"
+    found = events(tmp_path, {"patients.csv": PATIENTS, "events.csv": text}, time_unit="hours")
+    assert [row[2:] for row in found] == [("egfr", 60), ("lactate", 15), ("troponin_t", 0.01)]
+
+
+def test_egfr_is_derived_until_a_person_has_a_reported_one(tmp_path):
+    text = "subject_id,time,concept,value\n2,1,creatinine,1\n1,2,egfr,55\n"
+    text += "".join(f"1,{hour},creatinine,1\n" for hour in (1, 2, 3))
+    files = {"patients.csv": PATIENTS, "events.csv": text}
+    found = events(tmp_path, files, time_unit="hours")
+    assert [(who, time.hour, round(x, 2)) for who, time, name, x in found if name == "egfr"] == [
+        (1, 1, 91.69),
+        (1, 2, 55),
+        (2, 1, 68.63),
+    ]
+    build(
+        study := own_study(
+            tmp_path, files, {"time_unit": "hours"}, cohort="coi-paper", label_sql=ALL_DIE
+        ),
+        only="hourly",
+    )
+    assert table(study, "tasks/m/main/hourly").columns == ["stay_id", "hour", "creatinine"]
+
+
+SHEET = """id,day,age,sex,died,bmi,sodium
+1,2020-01-01,60,1,1,22,130
+,2021-01-02,61,1,1,22,131
+2,2020-01-01,70,2,2,,132
+,2020-01-02,70,2,2,30,133
+"""
+
+
+def test_one_sheet_with_a_row_for_each_visit_and_its_own_codes(tmp_path):
+    codes = {"sex": {"1": "male", "2": "F"}, "died": {"1": "no", "2": True}}
+    source = {
+        "patients": {"file": "sheet", "subject_id": "id", "codes": codes, "static": ["bmi"]},
+        "events": {
+            "file": "sheet",
+            "subject_id": "id",
+            "time": "day",
+            "values": {"sodium": "sodium"},
+        },
+    }
+    with pytest.raises(UserError, match=r"2 of 4 rows have no id.*fill_ids = true"):
+        events(tmp_path, {"sheet.csv": SHEET}, **source)
+    found = events(tmp_path, {"sheet.csv": SHEET}, fill_ids=True, **source)
+    assert [(row[0], row[3]) for row in found] == [
+        *[(1, 22), (1, 130), (1, 131)],
+        *[(2, 30), (2, 132), (2, 133)],
+    ]
+    stays, people = (
+        table(tmp_path / "study.toml", f"sources/main/{x}") for x in ("stays", "patients")
+    )
+    assert stays["age", "died_in_hospital"].rows() == [(60, False), (70, True)]
+    assert people["sex"].to_list() == ["male", "female"]
+    with pytest.raises(UserError, match="the static column bmi differs"):
+        events(tmp_path, {"sheet.csv": SHEET.replace(",,132", ",29,132")}, fill_ids=True, **source)
+
+
+def test_a_folder_with_a_file_for_each_person(tmp_path):
+    (tmp_path / "people").mkdir()
+    files = {
+        "people/p1.csv": "time,HR,age\n01/02/2020 08:00,70,50\n",
+        "people/p2.csv": "age;HR;time\n60;80;13/02/2020 08:00\n",
+    }
+    each = {"file": "people/*.csv", "id_from_file_name": True}
+    found = events(tmp_path, files, patients=each, events=each | {"values": {"HR": "heart_rate"}})
+    assert found == [
+        ("p1", datetime(2020, 2, 1, 8), "heart_rate", 70),
+        ("p2", datetime(2020, 2, 13, 8), "heart_rate", 80),
+    ]
+    with pytest.raises(UserError, match=r'set file = "people/\*.csv"'):
+        events(tmp_path, files, patients={"file": "people"})
 
 
 @pytest.fixture
@@ -124,8 +235,17 @@ def cohort():
 @pytest.mark.parametrize(
     ("unit", "task", "metric", "least"),
     [
-        ("hours", {"kind": "icu-mortality", "models": ["logistic"]}, "auroc", 0.9),
-        ("days", {"kind": "kidney-failure", "models": ["logistic", "chirp"]}, "auroc", 0.8),
+        ("hours", {"models": ["logistic"], "trusted_inputs": ["marker"]}, "auroc", 0.9),
+        (
+            "days",
+            {
+                "kind": "kidney-failure",
+                "models": ["logistic", "chirp"],
+                "trusted_inputs": ["marker"],
+            },
+            "auroc",
+            0.8,
+        ),
         (
             "days",
             {

@@ -79,7 +79,7 @@ def test_each_stay_that_cannot_be_scored_has_its_reason(trained, tmp_path):
     mimic.chart(3, 21, HEART_RATE, 80)
     scores = model.predict("mimic-iv", mimic.study().parent / "raw")
     assert scores.predictions["stay_id"].to_list() == [3]
-    assert "observations: in nobody's window: creatinine, lactate" in scores.notes
+    assert "observations: in nobody's window: creatinine, lactate. " in "".join(scores.notes)
 
 
 @pytest.mark.parametrize(

@@ -24,11 +24,15 @@ def example(folder, real_data, name, extra=""):
     return study, folder / "work" / name
 
 
-def assert_hourly(work, source, concept, query):
+def assert_hourly(work, source, concept, query, stays=None):
+    """With `stays`, only theirs, and only in the hours for which the query has a value."""
     expected = duckdb.sql(query).pl().sort("stay_id", "hour")
     hourly = pl.read_parquet(work / f"tasks/mortality/{source}/hourly.parquet")
     found = hourly.drop_nulls(concept).sort("stay_id", "hour")
-    expected = expected.filter(pl.col("stay_id").is_in(hourly["stay_id"].implode()))
+    expected = expected.join(hourly, on="stay_id", how="semi")
+    if stays is not None:
+        expected = expected.join(stays, on="stay_id", how="semi")
+        found = found.join(expected, on=["stay_id", "hour"], how="semi")
     assert found.height > 100
     assert found["stay_id", "hour"].rows() == expected["stay_id", "hour"].rows()
     assert found[concept].to_list() == pytest.approx(expected["value"].to_list(), abs=1e-3)
@@ -49,9 +53,13 @@ def test_the_open_demos(tmp_path, real_data, page):
     events = pl.read_parquet(work / "sources/mimic/events.parquet")
     assert events.filter(concept="creatinine").height == 3003
     stays = pl.read_parquet(work / "sources/eicu/stays.parquet")
-    long = stays.filter(pl.col("length_of_stay_days") >= 2)
-    assert (stays["subject_id"].n_unique(), long.height) == (1841, 932)
-    assert long["died_in_hospital"].sum() == 106
+    rows = pl.read_parquet(work / "sources/eicu/unit_stays.parquet")
+    assert (stays["subject_id"].n_unique(), rows.height) == (1841, 2520)
+    assert ((rows["ends_at"] - rows["starts_at"]).dt.total_hours() >= 48).sum() == 932
+    seen = pl.read_parquet(work / "tasks/mortality/mimic/observations.parquet")
+    stays_with = dict(seen.group_by("concept").agg(pl.col("stay_id").n_unique()).rows())
+    assert (stays_with["height"], stays_with["weight"]) == (35, 52)
+    assert events.filter(concept="troponin_t").height == 278
 
     predictions = pl.read_parquet(work / "tasks/mortality/predictions.parquet")
     metrics = pl.read_parquet(work / "tasks/mortality/metrics.parquet").filter(metric="auroc")
@@ -70,10 +78,12 @@ def test_the_open_demos(tmp_path, real_data, page):
 
     def in_window(name, join, condition, value):
         return f"""
-            SELECT s.stay_id, least(date_diff('second', intime, charttime) // 3600, 47) AS hour,
+            SELECT s.stay_id,
+                least(greatest(date_diff('second', intime, charttime), 0) // 3600, 47) AS hour,
                 {value} AS value
             FROM {mimic(name)} JOIN {mimic("icu/icustays")} s USING ({join})
-            WHERE charttime BETWEEN intime AND intime + INTERVAL 48 HOUR AND {condition}
+            WHERE charttime BETWEEN intime - INTERVAL 6 HOUR AND intime + INTERVAL 48 HOUR
+                AND {condition}
             GROUP BY ALL"""
 
     rate = "itemid = 220045 AND valuenum > 0 AND valuenum < 300"
@@ -92,8 +102,9 @@ def test_the_open_demos(tmp_path, real_data, page):
         SELECT patientunitstayid AS stay_id, observationoffset // 60 AS hour,
             median(heartrate) AS value
         FROM read_csv('{eicu}/vitalPeriodic.csv.gz', sample_size = -1)
-        WHERE observationoffset BETWEEN 0 AND 2879 AND heartrate BETWEEN 1 AND 299 GROUP BY ALL"""
-    assert_hourly(work, "eicu", "heart_rate", medians)
+        WHERE observationoffset BETWEEN 60 AND 2879 AND heartrate BETWEEN 1 AND 299 GROUP BY ALL"""
+    single = rows.filter(pl.len().over("admission_id") == 1)
+    assert_hourly(work, "eicu", "heart_rate", medians, single)
     revisions = f"""
         SELECT stay_id, least(drawn // 60, 47) AS hour, avg(result) AS value FROM (
             SELECT patientunitstayid AS stay_id, labresultoffset AS drawn, max(labresult) AS result
@@ -103,8 +114,8 @@ def test_the_open_demos(tmp_path, real_data, page):
                 QUALIFY labresultrevisedoffset = max(labresultrevisedoffset)
                     OVER (PARTITION BY patientunitstayid, labresultoffset))
             GROUP BY ALL HAVING count(DISTINCT labresult) = 1)
-        WHERE drawn BETWEEN 0 AND 2880 AND result BETWEEN 0.1 AND 66 GROUP BY ALL"""
-    assert_hourly(work, "eicu", "creatinine", revisions)
+        WHERE drawn BETWEEN 60 AND 2880 AND result BETWEEN 0.1 AND 66 GROUP BY ALL"""
+    assert_hourly(work, "eicu", "creatinine", revisions, single)
 
 
 @pytest.mark.slow
@@ -125,7 +136,7 @@ def test_the_first_study_on_challenge_2012(tmp_path, real_data, page, monkeypatc
     assert all(row["highest"]["low"] > 3 * row["lowest"]["high"] for row in deletions)
     assert headings(page, folder / "report.html") == [
         *("Cohort", "Missingness", "Test results", "Training", "Subgroups", "Explanations"),
-        *("Leakage audit", "Methods", "Provenance"),
+        *("Leakage audit", "Methods", "Provenance", "Appendix: the ledger"),
     ]
 
     expected = pl.read_parquet(folder / "predictions.parquet").filter(split="test")

@@ -14,7 +14,7 @@ def test_names_from_data_stay_text_and_the_report_holds_no_ids(tmp_path, page):
     random = np.random.default_rng(0)
     ids = [f"</script>../id-{number}" for number in range(500)]
     level = random.normal(size=500)
-    people = {"subject_id": ids, "died": level + random.normal(size=500) > 0}
+    people = {"subject_id": ids, "died": level + random.normal(size=500) > 0, "outtime": 99}
     people |= {"insurance": [MARKUP, FORMULA] * 250, "group": [MARKUP] * 250 + [FORMULA] * 250}
     pl.DataFrame(people).write_parquet(tmp_path / "patients.parquet")
     events = {"subject_id": ids, "time": 1, "concept": "lactate", "value": 5 + level}

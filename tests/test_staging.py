@@ -1,5 +1,4 @@
 import gzip
-import os
 from datetime import datetime
 from functools import partial
 
@@ -45,20 +44,32 @@ def stage(tmp_path):
         CLEAN.replace("2150-01-31 14:05:00", "1/31/2150 2:05 PM"),
         CLEAN.replace("2150-01-31 14:05:00", '"Jan 31, 2150 14:05"'),
         CLEAN.replace("2150-01-31 14:05:00", "31JAN2150:14:05:00"),
-        CLEAN.replace("14:05:00", "08:35:00-05:30"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", "\t").replace("1.5", "1,5").replace("7\t", "7e+00\t"),
         packed(CLEAN.encode()),
         CLEAN.replace("7,", "7.0,").replace("8,,,,", "8,NA,NULL,\\N,"),
         CLEAN.replace("0389", " 0389  ").replace("1.5", " 1.5"),
         CLEAN.replace("x", '"a ""b"",\nc"'),
-        CLEAN.replace("x", "µ").encode("latin-1"),
+        CLEAN.replace("x", '5" x 3"'),
         'added,code,value,time,id\n1,"0389","1.5","2150-01-31 14:05:00","7"\n2,"","","",8\n',
     ],
 )
 def test_files_as_people_save_them(stage, text):
     assert stage(text) == ROWS
     assert stage.summary.facts["raw rows"] == 2
+
+
+def test_an_encoding_and_a_timezone_are_settings(stage):
+    text = CLEAN.replace("x", "µ").replace("14:05:00", "19:05:00+00:00")
+    saved_as = {"encoding": "cp1252", "timezone": "America/New_York"}
+    assert stage(packed(text.encode("cp1252")), saved_as=saved_as) == ROWS
+
+
+def test_an_unknown_code_and_a_near_miss_of_an_optional_column(stage):
+    with pytest.raises(UserError, match="id should hold 0, 7, but has 8"):
+        stage(CLEAN, codes={"id": ["0", "7"]})
+    with pytest.raises(UserError, match="has no column value, but has 'value_'"):
+        stage(CLEAN.replace("value", "value_"), optional=["value"])
 
 
 def test_late_decimals_quotes_and_zeros_are_read_exactly(stage):
@@ -82,14 +93,17 @@ def test_marks_between_thousands(stage, separator, written, values):
 
 
 def test_one_date_settles_the_order_for_the_whole_file(stage, monkeypatch):
-    monkeypatch.setattr("icuflow.pipeline.sources.staging._BATCH_ROWS", 1)
+    monkeypatch.setattr("icuflow.pipeline.sources.batches._BATCH_ROWS", 1)
     text = "id,time,value,code\n1,01/02/2150,,\n2,{}/2150,,\n"
     assert stage(text.format("13/02"))[0][2] == datetime(2150, 2, 1)
     assert stage(text.format("02/13"))[0][2] == datetime(2150, 1, 2)
 
 
 def test_only_the_listed_items_are_kept(stage):
-    assert stage(CLEAN.replace("7,", " 7.0,"), item_column="id", items=["7", "9"]) == ROWS[:1]
+    assert (
+        stage(CLEAN.replace("7,", " 7.0,"), selection={"column": "id", "items": ["7", "9"]})
+        == ROWS[:1]
+    )
     assert stage.summary.facts == {"raw rows": 2, "items with no row": "9"}
 
 
@@ -107,7 +121,11 @@ def test_a_stray_value_is_counted(stage):
         ("", "has no header"),
         ("<!DOCTYPE html>\n<title>Log in</title>", "is a web page, probably a login page"),
         ("ROW_ID,SUBJECT_ID,VALUE\n1,2,3\n", "looks like MIMIC-III"),
-        (packed(CLEAN.replace("x", "µ").encode("latin-1")), "is not in UTF-8"),
+        (packed(CLEAN.replace("x", "µ").encode("latin-1")), "not in the source's `encoding`"),
+        ((CLEAN + "9,,,,\n" * 50_000 + "9,,,,µ\n").encode("latin-1"), "`encoding`"),
+        (CLEAN.replace("14:05:00", "08:35:00-05:30"), "offset from UTC.*`timezone`"),
+        (CLEAN[:24] + "7,2150-01-31,1,,\n" * 20, "has lost its times of day"),
+        (CLEAN.replace("value", "values"), "has no column value. Is it the column 'values'"),
         (CLEAN.replace("1.5", '"1,250"'), "could mark thousands or decimals"),
         (CLEAN + "9,,," + "x" * 2**21 + ",\n", "a row over the limit of 1 MB"),
         (packed(f'{CLEAN}9,,,",\n{CLEAN * 40_000}'.encode()), "or an unclosed quote"),
@@ -132,15 +150,16 @@ def test_a_cut_off_download_is_named(stage, kept):
         stage(whole[: int(len(whole) * kept)], "t.csv.gz")
 
 
-def test_files_are_found_in_any_case_and_the_newer_copy_counts(tmp_path):
-    folder = tmp_path / "3.1" / "hosp"
+def test_files_are_found_in_any_case_and_their_copies_must_agree(tmp_path):
+    folder, build = tmp_path / "3.1" / "hosp", bare_build(tmp_path / "out.parquet")
     folder.mkdir(parents=True)
-    for age, name in enumerate(["PATIENTS.csv", "patients.csv.gz"]):
-        (folder / name).touch()
-        os.utime(folder / name, (100 - age, 100 - age))
-    assert database_table(tmp_path, "patients", "") == [folder / "PATIENTS.csv"]
-    (folder / "patients.csv.gz").touch()
-    assert database_table(tmp_path, "patients", "") == [folder / "patients.csv.gz"]
+    (folder / "PATIENTS.csv").write_text(CLEAN)
+    (folder / "patients.csv.gz").write_bytes(packed(CLEAN.encode()))
+    stage_table(build, database_table(tmp_path, "patients", ""), COLUMNS)
+    assert pl.read_parquet(build.out).rows() == ROWS
+    (folder / "PATIENTS.csv").write_text(CLEAN.replace("1.5", "1.6"))
+    with pytest.raises(UserError, match="copies of one table, but differ"):
+        stage_table(build, database_table(tmp_path, "patients", ""), COLUMNS)
 
 
 @pytest.mark.parametrize(
@@ -154,7 +173,7 @@ def test_files_are_found_in_any_case_and_the_newer_copy_counts(tmp_path):
 def test_a_folder_of_something_else_is_named(tmp_path, name, cause):
     (tmp_path / name).touch()
     with pytest.raises(UserError, match=cause):
-        database_table(tmp_path, "labevents", "")
+        database_table(tmp_path, "labevents", "It is needed.")
 
 
 def test_two_releases_under_one_path_are_refused(tmp_path):

@@ -58,5 +58,6 @@ def test_its_demo_learns_the_planted_signal(installed, tmp_path):
             pl.col("model") != "last_value", pl.col("split") != "validation", metric=metric
         )
         assert learned.height >= 4 and learned["value"].min() > least
+        assert learned["value"].max() < 0.99  # chance acts after the prediction, too
         assert (home / f"icuflow-demo/work/tasks/{task}/report.html").exists()
     assert "\n0 built" in installed("demo")

@@ -25,7 +25,7 @@ from icuflow.workflow.plan import Plan
 def _check_result(check: Check) -> dg.AssetCheckResult:
     severity = dg.AssetCheckSeverity.ERROR if check.is_hard else dg.AssetCheckSeverity.WARN
     return dg.AssetCheckResult(
-        check_name=check.name, passed=check.passed, severity=severity, description=check.detail
+        check_name=check.name, passed=check.passed, severity=severity, description=check.message
     )
 
 

@@ -3,7 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -19,7 +19,7 @@ from icuflow.assets.estimate import Estimate
 from icuflow.errors import StepFailed, UserError
 from icuflow.pipeline.store.manifest import Manifest
 from icuflow.pipeline.store.step import Step
-from icuflow.pipeline.store.workspace import Workspace
+from icuflow.pipeline.store.workspace import Status, Workspace
 from icuflow.workflow.plan import Plan
 
 
@@ -55,9 +55,6 @@ class _Display(api.Recorder):
         super().finished(step, manifest, was_built)
         if was_built:
             self.bars.console.print(f"built   {step.name} ({manifest.seconds:.1f} s)")
-            for check in manifest.summary.checks:
-                if not check.passed:
-                    self.bars.console.print(f"  note: {check.detail}", style="yellow")
 
     def failed(self, step: Step, error: Exception) -> None:
         super().failed(step, error)
@@ -74,11 +71,25 @@ def run_in_terminal(study: Path, task: str | None, until: str | None) -> None:
         with bars if console.is_terminal else nullcontext():
             result = api.run_steps(plan, steps, display)
     except UserError, StepFailed:
+        _show_notes(console, plan, steps)  # they may give the cause
         if any("/models/" in name for name in display.failures):  # the other models still count
             _show_results(console, plan, steps)
         raise
+    _show_notes(console, plan, steps)
     _show_results(console, plan, steps)
     console.print(f"{len(result.built)} built, {len(result.up_to_date)} up to date")
+
+
+def _show_notes(console: Console, plan: Plan, steps: list[Step]) -> None:
+    """Those of every output that is up to date, whenever it was built."""
+    with suppress(UserError):  # a raw file is missing, and the caller says so
+        for step, status in Workspace(plan.study.workspace).survey(steps).items():
+            _print_notes(console, step.name, status)
+
+
+def _print_notes(console: Console, step: str, status: Status) -> None:
+    for note in status.notes:
+        console.print(f"note: {step}: {note}", style="yellow")
 
 
 def _show_results(console: Console, plan: Plan, steps: list[Step]) -> None:
@@ -148,6 +159,8 @@ def show_status(study: Path, task: str | None) -> None:
         if not status.is_current:
             style = "dim" if status.state == "may run" else ""
             console.print(f"{status.state:9} {name}: {'; '.join(status.reasons)}", style=style)
+    for name, status in statuses.items():
+        _print_notes(console, name, status)
     counts = Counter(status.state for status in statuses.values())
     if counts["may run"]:
         console.print("A step that may run does so only if the content of an input changes.")

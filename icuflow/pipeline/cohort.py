@@ -4,7 +4,7 @@ import polars as pl
 
 from icuflow.errors import UserError
 from icuflow.pipeline import database
-from icuflow.pipeline.split import Split, assign_splits, check_splits
+from icuflow.pipeline.split import OWN_SPLITS, Split, assign_splits, check_splits, takes_own_splits
 from icuflow.pipeline.store.step import Build, Check, Summary
 
 
@@ -36,14 +36,17 @@ def split_by_label(db: database.Connection, cohort: pl.DataFrame, split: Split) 
     return cohort.join(assign_splits(db, people, split), on="subject_id")
 
 
-def publish_cohort(build: Build, cohort: pl.DataFrame, key: str, total: pl.Expr) -> Summary:
+def publish_cohort(
+    build: Build, cohort: pl.DataFrame, key: str, total: pl.Expr, split: Split
+) -> Summary:
     """`total` is what to count beside the people, such as deaths."""
     cohort.write_parquet(build.out)
     attrition = pl.read_parquet(build.out.with_name("attrition.parquet"), glob=False)
     sizes = cohort.group_by("split").agg(pl.len().alias("people"), total).sort("split")
     repeats = cohort.height - cohort[key].n_unique()
     return Summary(
-        cohort.select(total).row(0, named=True),
+        cohort.select(total).row(0, named=True)
+        | ({"split": OWN_SPLITS} if takes_own_splits(cohort, split) else {}),
         {"attrition": attrition.to_dicts(), "splits": sizes.to_dicts()},
         [
             Check("key_is_unique", repeats == 0, f"{repeats} rows repeat a {key}", is_hard=True),

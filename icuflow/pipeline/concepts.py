@@ -8,6 +8,19 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from icuflow.pipeline.settings import Settings
+from icuflow.pipeline.units import plain_unit
+
+# The codes that mark a MEDS record's turning points, as the standard and its converters write them.
+MEDS_MARKS = {
+    "MEDS_BIRTH": "birth",
+    "MEDS_DEATH": "death",
+    "GENDER//F": "female",
+    "GENDER//M": "male",
+    "ICU_ADMISSION": "icu_admission",
+    "ICU_DISCHARGE": "icu_discharge",
+    "HOSPITAL_DISCHARGE": "hospital_discharge",
+}
+Factor = Annotated[float, Field(gt=0)]
 
 
 class Range(Settings):
@@ -29,7 +42,7 @@ class Range(Settings):
 
 class Conversion(Settings):
     scale: float = 1.0
-    convert: Literal["to_celsius", "to_percent", "to_ionized_mmol"] | None = None
+    convert: Literal["to_celsius", "to_percent", "to_ionized_mmol", "to_negative"] | None = None
 
 
 class Item(Conversion):
@@ -46,6 +59,10 @@ class Item(Conversion):
     flag_text: str | None = None
     """Makes the value 1 where the row's text is this, and else 0."""
     arterial_only: bool = False
+    words: dict[str, float] = {}
+    """eICU's nurseCharting: the number that each of these texts stands for."""
+    priority: int = Field(0, ge=0, le=100)
+    """eICU: in each hour, only the items with the lowest number that have a value count."""
 
     @field_validator("unless")
     @classmethod
@@ -60,10 +77,15 @@ class Item(Conversion):
 class Concept(Settings):
     kind: Literal["vital", "lab"]
     unit: str
+    other_units: dict[str, Factor | tuple[Factor, float]] = {}
+    """How many of each make one of ours; or that, and its value at our zero."""
     valid: Range
+    usual: tuple[float, float, float] | None = None
+    """Nearly all values of even a very sick cohort lie between the first and the last of these.
+    The middle one is typical."""
     aggregate: Literal["mean", "last", "min", "max", "sum"] = "mean"
     derive_from: tuple[str, ...] = ()
-    """Where a source has no item, `sql/derived/<concept>.sql` computes it from these."""
+    """Where a source does not report it, `sql/derived/<concept>.sql` computes it from these."""
     mimic_iv: tuple[Item, ...] = Field((), alias="mimic-iv")
     eicu: tuple[Item, ...] = ()
     challenge_2012: tuple[Item, ...] = Field((), alias="challenge-2012")
@@ -74,15 +96,30 @@ class Concept(Settings):
         return items
 
 
+def built_in() -> dict[str, dict[str, Any]]:
+    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+
+
 def with_built_in(entries: Any) -> Any:
     """The dictionary with a study's entries laid over it, key by key."""
     if not isinstance(entries, dict):
         return entries
-    built_in = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
-    return built_in | {
-        name: built_in.get(name, {}) | entry if isinstance(entry, dict) else entry
-        for name, entry in entries.items()
-    }
+    concepts = built_in()
+    for name, entry in entries.items():
+        ours = concepts.get(name, {})
+        if not isinstance(entry, dict):
+            concepts[name] = entry
+        elif ours and plain_unit(str(entry.get("unit", ours["unit"]))) != plain_unit(ours["unit"]):
+            # Our conversions and equations hold for our unit only.
+            for other in concepts.values():
+                if isinstance(other, dict) and name in other.get("derive_from", ()):
+                    del other["derive_from"]
+            concepts[name] = ours | {"other_units": {}, "usual": None} | entry
+        else:
+            units = entry.get("other_units", {})
+            units = ours.get("other_units", {}) | units if isinstance(units, dict) else units
+            concepts[name] = ours | entry | {"other_units": units}
+    return concepts
 
 
 def available(concepts: dict[str, Concept], source_kind: str) -> list[str]:

@@ -29,13 +29,13 @@ def write_meds(build: Build, tables: dict[str, Path], cohort: Path, name: str, k
     numbers = ids.to_frame().with_columns(
         meds_id=ids if ids.dtype.is_integer() else pl.int_range(pl.len())
     )
-    codes = _write_data(build, tables, numbers)
+    codes, shifts = _write_data(build, tables, numbers)
     parents = pl.lit(None, pl.List(pl.String))
     _write(about / "codes.parquet", codes.with_columns(description="code", parent_codes=parents))
     people = pl.read_parquet(cohort, glob=False).join(numbers, on="subject_id").sort("meds_id")
     splits = people.select(subject_id="meds_id", split=pl.col("split").replace_strict(_SPLITS))
     _write(about / "subject_splits.parquet", splits)
-    for label, rows in _labels(cohort, numbers).items():
+    for label, rows in _labels(cohort, numbers, shifts).items():
         _write(build.out / "labels" / label / "0.parquet", rows)
     dataset = {
         "dataset_name": name,
@@ -43,29 +43,37 @@ def write_meds(build: Build, tables: dict[str, Path], cohort: Path, name: str, k
         "etl_version": metadata.version("icuflow"),
         "meds_version": "0.4.1",
         "raw_source_id_columns": ["stay_id", "source_subject_id"],
-        "other_extension_columns": ["exact_value", "measured_at", "replaced_at"],
+        "other_extension_columns": ["exact_value", "measured_at", "known_at", "replaced_at"],
         "icuflow": {"format": EXPORT_FORMAT, "kind": kind},
     }
     (about / "dataset.json").write_text(json.dumps(dataset, indent=1))
     return numbers.height
 
 
-def _write_data(build: Build, tables: dict[str, Path], numbers: pl.DataFrame) -> pl.DataFrame:
-    """Returns the codes."""
+def _write_data(
+    build: Build, tables: dict[str, Path], numbers: pl.DataFrame
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Returns the codes, and how far the times of each hospital stay were moved."""
     shards = math.ceil(max(1, pq.read_metadata(tables["events"]).num_rows) / _ROWS_PER_SHARD)
     (build.out / "data").mkdir()
     codes = []
     with database.connect(build, tables) as db:
         define_entries(db, "coded", tables.keys() & CODED_TABLES.keys())
+        database.create(db, "shifts", "export/shifts")
+        db.register("numbers", numbers)
+        superseded = build.out / "metadata/icuflow/superseded.parquet"
+        database.export(db, superseded, "export/meds", are_replaced=True)
         for shard, people in enumerate(numbers.iter_slices(math.ceil(numbers.height / shards))):
             build.progress("writing", shard / shards)
             db.register("numbers", people)
-            database.export(db, path := build.out / "data" / f"{shard}.parquet", "export/meds")
+            path = build.out / "data" / f"{shard}.parquet"
+            database.export(db, path, "export/meds", are_replaced=False)
             codes.append(database.read(db, path).select("code").distinct().pl())
-    return pl.concat(codes).unique().sort("code")
+        shifts = db.table("shifts").order("since").pl()
+    return pl.concat(codes).unique().sort("code"), shifts
 
 
-def _labels(cohort: Path, numbers: pl.DataFrame) -> dict[str, pl.DataFrame]:
+def _labels(cohort: Path, numbers: pl.DataFrame, shifts: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """A prediction on a day is made at its last instant."""
 
     def table(name: str) -> pl.DataFrame:
@@ -75,8 +83,16 @@ def _labels(cohort: Path, numbers: pl.DataFrame) -> dict[str, pl.DataFrame]:
         time = pl.col(moment).cast(pl.Datetime("us"))
         if rows[moment].dtype == pl.Date:
             time += pl.duration(days=1, microseconds=-1)
+        rows = (
+            rows.with_columns(time=time)
+            .sort("time")
+            .join_asof(
+                shifts, left_on="time", right_on="since", by="subject_id", check_sortedness=False
+            )
+        )
+        moved = pl.col("time") + pl.duration(seconds=pl.col("shift").fill_null(0), time_unit="us")
         rows = rows.join(numbers, on="subject_id").sort("meds_id", moment)
-        return rows.select(subject_id="meds_id", prediction_time=time, **value)
+        return rows.select(subject_id="meds_id", prediction_time=moved, **value)
 
     if "label" in (people := table("cohort")):
         moment = "predicted_at" if "predicted_at" in people else "predicted_on"

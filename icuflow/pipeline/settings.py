@@ -31,7 +31,7 @@ def require_known(setting: str, names: Iterable[str], known: Iterable[str]) -> N
     choices = sorted(known)
     for name in names:
         if name not in choices:
-            close = difflib.get_close_matches(name, choices, n=1)
+            close = difflib.get_close_matches(name.lower(), choices, n=1)
             advice = f"Did you mean {close[0]!r}?" if close else f"Known: {', '.join(choices)}."
             raise UserError(f"{setting}: {name!r} is unknown. {advice}")
 
@@ -45,7 +45,9 @@ def explain(error: ValidationError, prefix: tuple[str, ...] = ()) -> str:
         "string_pattern_mismatch": "a name is a letter, then letters, digits, - or _",
     }
     lines = []
-    for mistake in error.errors():
+    mistakes = error.errors()
+    # A list whose only entry is wrong is also called too short.
+    for mistake in [m for m in mistakes if m["type"] != "too_short"] or mistakes:
         parts = [*prefix, *(str(part) for part in mistake["loc"] if part != "[key]")]
         if mistake["loc"][:1] == ("tasks",) and "[key]" not in mistake["loc"][:3]:
             # After a task's name, pydantic puts its kind, or nothing if that is the mistake.

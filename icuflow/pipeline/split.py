@@ -10,6 +10,8 @@ from icuflow.pipeline.store.step import Check
 
 FOLDS = 5
 """The validation patients are fold 0, and the training patients are dealt into the others."""
+OWN_SPLITS = "the dataset's own"
+_MEDS_SPLITS = {"tuning": "validation", "held_out": "test"}
 
 
 class Split(TypedDict):
@@ -18,6 +20,13 @@ class Split(TypedDict):
     validation: float
     test: float
     test_groups: list[str]
+    takes_own: bool
+    """Whether groups named like the splits of MEDS are those splits."""
+
+
+def takes_own_splits(people: pl.DataFrame, split: Split) -> bool:
+    groups = people["group"].unique()
+    return split["takes_own"] and "held_out" in groups and len(groups) > 1
 
 
 def assign_splits(db: database.Connection, people: pl.DataFrame, split: Split) -> pl.DataFrame:
@@ -26,19 +35,22 @@ def assign_splits(db: database.Connection, people: pl.DataFrame, split: Split) -
     groups = people["group"].drop_nulls().unique().sort().to_list()
     if unknown := [group for group in test_groups if group not in groups]:
         raise UserError(f"test_groups: the cohort has no group {unknown[0]!r}. It has {groups}.")
-    is_held_out = (
-        pl.col("group").is_in(pl.Series(test_groups, dtype=pl.String).implode()).fill_null(False)
-    )
-    db.register("people", people.with_columns(is_held_out=is_held_out))
+    given = dict.fromkeys(test_groups, "test")
+    if takes_own_splits(people, split):
+        given = {group: name for group, name in _MEDS_SPLITS.items() if group in groups}
+    train = round(1 - split["validation"] - split["test"], 9)
+    drawn = {"train": train, "validation": split["validation"], "test": split["test"]}
+    given_split = pl.col("group").replace_strict(given, default=None, return_dtype=pl.String)
+    db.register("people", people.with_columns(given=given_split))
     database.create(
         db,
         "splits",
         "cohorts/split",
         seed=seed or 0,
-        train=round(1 - split["validation"] - split["test"], 9),
+        train=train,
         validation=split["validation"],
         folds=FOLDS,
-        has_test_groups=bool(test_groups),
+        span=sum(x for name, x in drawn.items() if name not in given.values()) if given else 1,
         is_external=seed is None,
     )
     splits = db.table("splits").pl()

@@ -1,141 +1,37 @@
 """The study file: its settings, their defaults, and messages for mistakes in it."""
 
+import difflib
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     Field,
     PrivateAttr,
-    TypeAdapter,
     ValidationError,
-    ValidationInfo,
     field_validator,
     model_validator,
 )
 
 from icuflow import sql
 from icuflow.errors import UserError
-from icuflow.files import read_json
-from icuflow.pipeline.concepts import Concept, Conversion, with_built_in
+from icuflow.pipeline.concepts import MEDS_MARKS, Concept, with_built_in
 from icuflow.pipeline.settings import (
     MOST_CONCEPTS,
     RESERVED_NAMES,
     Name,
     Settings,
     explain,
-    listed,
     require_known,
 )
-from icuflow.pipeline.sources import locate
-from icuflow.pipeline.sources.layout import EXPORT_FORMAT, layout_of
+from icuflow.pipeline.source_settings import Folder, Source
+from icuflow.pipeline.sources.layout import layout_of
 from icuflow.pipeline.task_settings import AnyTask
 
 FORMAT = 1
 _LARGEST_BYTES = 10**7
-Kind = Literal["mimic-iv", "eicu", "challenge-2012", "table", "meds"]
-
-
-def _beside_study(path: Path, info: ValidationInfo) -> Path:
-    folder: Path = (info.context or {}).get("folder", Path())
-    try:
-        return (folder / path.expanduser()).resolve()
-    except (RuntimeError, OSError) as error:  # such as "~nobody"
-        raise ValueError(f"is no usable path: {error}") from None
-
-
-Folder = Annotated[Path, AfterValidator(_beside_study)]
-
-
-class PatientsFile(Settings):
-    """Each setting names a column. One that is not set is used if the file has it by this name."""
-
-    OUTCOMES: ClassVar = ("outtime", "died", "kidney_failure", "follow_up")
-
-    file: str = "patients"
-    subject_id: str | None = None
-    age: str | None = None
-    sex: str | None = None
-    group: str | None = None
-    ethnicity: str | None = None
-    insurance: str | None = None
-    intime: str | None = None
-    outtime: str | None = None
-    died: str | None = None
-    kidney_failure: str | None = None
-    follow_up: str | None = None
-    static: tuple[str, ...] = ()
-    """Numeric columns to use as inputs."""
-
-    @model_validator(mode="after")
-    def _keeps_outcomes_out(self) -> Self:
-        columns = {(getattr(self, name) or name).lower() for name in self.OUTCOMES}
-        if leaking := columns & {name.lower() for name in self.static}:
-            raise ValueError(f"static: {leaking.pop()} is an outcome, and cannot be an input")
-        return self
-
-
-class EventsFile(Settings):
-    file: str = "events"
-    subject_id: str = "subject_id"
-    time: str = "time"
-    known_at: str | None = None
-    concept: str = "concept"
-    value: str = "value"
-    rename: dict[str, Name] = {}
-    """In a long file: the concept that a name in it stands for."""
-    values: dict[str, Name] = {}
-    """Makes it a wide file: the concept that each listed column holds."""
-
-
-class Code(Conversion):
-    concept: Name
-
-
-def _as_code(given: Any) -> Any:
-    return {"concept": given} if isinstance(given, str) else given
-
-
-class Source(Settings):
-    kind: Kind
-    path: Folder
-    time_unit: Literal["minutes", "hours", "days", "weeks", "years"] | None = None
-    patients: PatientsFile = PatientsFile()
-    events: Annotated[tuple[EventsFile, ...], BeforeValidator(listed)] = Field(
-        default=(EventsFile(),), min_length=1
-    )
-    codes: dict[str, Annotated[Code, BeforeValidator(_as_code)]] = {}
-    exported_from: Kind | None = None
-    """Found in the metadata of a MEDS dataset that icuflow wrote."""
-
-    @property
-    def origin(self) -> str:
-        """The kind whose defaults hold. An export keeps those of its source."""
-        return self.exported_from or self.kind
-
-    @model_validator(mode="after")
-    def _has_only_its_own_settings(self) -> Self:
-        owners = dict.fromkeys(["time_unit", "patients", "events"], "table")
-        for name, kind in (owners | {"codes": "meds"}).items():
-            if name in self.model_fields_set and self.kind != kind:
-                raise ValueError(f"{name} is a setting of the kind {kind!r} only")
-        return self
-
-    @model_validator(mode="after")
-    def _knows_an_export(self) -> Self:
-        for file in locate.meds_metadata(self.path, "dataset.json") if self.kind == "meds" else ():
-            try:
-                ours = dict(read_json(file)).get("icuflow", {"format": 0, "kind": "meds"})
-                if ours["format"] > EXPORT_FORMAT:
-                    raise UserError(f"{file} was made by a later icuflow. Upgrade to open it.")
-                kind = TypeAdapter(Kind).validate_python(ours["kind"])
-            except ValueError, TypeError, KeyError:
-                raise UserError(f"{file} is damaged: it should hold a JSON object.") from None
-            return self.model_copy(update={"exported_from": kind if ours["format"] else None})
-        return self
 
 
 class Automation(Settings):
@@ -179,6 +75,11 @@ class Study(Settings):
         """That of the study file."""
         return self._folder
 
+    def label_only(self, task: str) -> set[str]:
+        """The concepts that are no input of the task, with those derived from them."""
+        names = {n for source in self.tasks[task].sources for n in self.sources[source].label_only}
+        return names | {name for name, c in self.concepts.items() if names & set(c.derive_from)}
+
     @field_validator("format")
     @classmethod
     def _is_known(cls, value: int) -> int:
@@ -215,6 +116,11 @@ class Study(Settings):
                 for setting in ("concepts", "exclude_concepts", "targets"):
                     names = getattr(task, setting, None) or ()
                     require_known(f"tasks.{name}.{setting}", names, self.concepts)
+            asked = {*(task.concepts or ()), *getattr(task, "targets", ())}
+            if hidden := asked & self.label_only(name):
+                raise ValueError(
+                    f"tasks.{name}: {min(hidden)} is label_only, and cannot be an input"
+                )
             places = {(self.sources[s].path, self.sources[s].patients.file) for s in task.sources}
             if len(places) < len(task.sources):
                 raise ValueError(f"tasks.{name}.external: repeats the data of another source")
@@ -226,7 +132,7 @@ def load_study(path: Path) -> Study:
         if path.stat().st_size > _LARGEST_BYTES:
             raise UserError(f"{path} is over the limit of 10 MB for a study file.")
         fields = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return Study.model_validate(fields, context={"folder": path.absolute().parent})
+        study = Study.model_validate(fields, context={"folder": path.absolute().parent})
     except OSError as error:
         raise UserError(f"Cannot read the study file {path}: {error.strerror}.") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -238,3 +144,18 @@ def load_study(path: Path) -> Study:
         raise UserError(f"{path} is not TOML in UTF-8: {error}.{hint}") from None
     except ValidationError as error:
         raise UserError(f"{path}: {explain(error)}") from None
+    _refuse_misspelt_concepts(study)
+    return study
+
+
+def _refuse_misspelt_concepts(study: Study) -> None:
+    """A source may name a new concept, but one that is a letter off ours would lose its checks."""
+    known = [*study.concepts, *MEDS_MARKS.values()]
+    for name, source in study.sources.items():
+        for concept in {given.lower() for given in source.mapped_concepts} - set(known):
+            for close in difflib.get_close_matches(concept, known, n=1, cutoff=0.9):
+                if not concept.startswith(f"{close}_"):
+                    raise UserError(
+                        f"sources.{name}: the concept {concept!r} is unknown. Did you mean "
+                        f"{close!r}? If it is another, define it under [concepts.{concept}]."
+                    )

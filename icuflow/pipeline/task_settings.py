@@ -64,6 +64,23 @@ class Task(Settings):
     concepts: Names | None = Field(None, min_length=1)
     exclude_concepts: Names = ()
     min_age: float | None = Field(None, ge=0)
+    extremes: Literal["compress", "clip"] | None = None
+    """What scaling does past the 1st and 99th percentiles. By default `scaling_rule`."""
+    volume_fill: Literal["spread", "zero"] = "spread"
+    """Whether a volume covers the steps since the entry before, or those count as zero."""
+
+    @property
+    def follows_a_paper(self) -> bool:
+        return any(self.settings.get(name, {}).get("preset") == "paper" for name in self.models)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def scaling_rule(self) -> str:
+        return self.extremes or ("clip" if self.follows_a_paper else "compress")
+
+    @property
+    def chooses_its_split(self) -> bool:
+        return bool(self.model_fields_set & {"test_groups", "test_share", "validation_share"})
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -79,12 +96,15 @@ class ClassificationTask(Task):
     experiments: tuple[Literal["ablation", "imbalance"], ...] = ()
     folds: bool = True
     """Each seed holds out another fold, so that together they learn from all but the test set."""
+    trusted_inputs: Names = ()
+    """Inputs that may predict the label almost perfectly by themselves."""
 
 
 class MortalityTask(ClassificationTask):
     kind: Literal["icu-mortality"]
     models: Names = Field(("logistic", "lightgbm", "coi", "chirp", "mtand"), min_length=1)
     window_hours: int = Field(48, ge=1, le=336)
+    look_back_hours: float = Field(6, ge=0, le=336)
     bin_hours: float = Field(1, ge=0.25)
     cohort: Literal["in-unit", "coi-paper"] = "in-unit"
     min_stay_hours: int | None = Field(None, ge=0, le=10_000)
@@ -109,6 +129,10 @@ class MortalityTask(ClassificationTask):
         if self.label_sql and self.outcome != "hospital":
             raise ValueError("give either outcome or label_sql")
         return self
+
+    @property
+    def follows_a_paper(self) -> bool:
+        return self.cohort == "coi-paper" or super().follows_a_paper
 
     @property
     def steps(self) -> int:
@@ -149,6 +173,7 @@ class FailureTask(ClassificationTask):
     days_per_visit: Days = 91
     min_visits: int = Field(2, ge=1)
     horizon_days: Days = 730
+    low_egfr_is_failure: bool = True
 
 
 AnyTask = Annotated[MortalityTask | ForecastTask | FailureTask, Field(discriminator="kind")]

@@ -13,12 +13,45 @@ CREATE MACRO in_clinical_units(x, item) AS item.scale * CASE
     WHEN item.convert = 'to_celsius' THEN to_celsius(x)
     WHEN item.convert = 'to_percent' THEN to_percent(x)
     WHEN item.convert = 'to_ionized_mmol' THEN to_ionized_mmol(x)
+    WHEN item.convert = 'to_negative' THEN -abs(x)
 END;
 
 CREATE MACRO is_valid(x, item) AS x BETWEEN item.lowest AND item.highest;
 
+-- `series` is a row of the units that a table or MEDS dataset states.
+CREATE MACRO in_our_unit(x, series) AS CASE
+    WHEN series.factor = 1 AND series.zero = 0 THEN x
+    ELSE round((x - series.zero) / series.factor, 6)
+END;
+
+-- A result past an assay's limit, such as "<0.01" or "GREATER THAN 1,000", counts as that limit.
+CREATE MACRO bound_in(text) AS try_cast(replace(regexp_replace(
+    regexp_extract(text, '(?i)^(?:[<>]=?|[≤≥]|less than|greater than)\s*(\d*[.,]?\d+)', 1),
+    '^([1-9]\d*),(\d{3})$', '\1\2'), ',', '.') AS DOUBLE);
+
 -- Bedside values stay under a thousand, so a comma in one is a decimal mark.
-CREATE MACRO number_in(text) AS try_cast(replace(rtrim(text, '% '), ',', '.') AS DOUBLE);
+-- Some hospitals write a score with its meaning, as in "4-->(M4) withdraws from pain".
+CREATE MACRO number_in(text) AS coalesce(
+    try_cast(replace(rtrim(split_part(text, '-->', 1), '% '), ',', '.') AS DOUBLE), bound_in(text));
+
+-- The last instant of a day, which is when a bare date is surely known.
+CREATE MACRO day_end(moment) AS moment::DATE + INTERVAL 1 DAY - INTERVAL 1 MICROSECOND;
+
+-- When an eICU entry could be seen: once entered, and not before the row that it is filed under.
+CREATE MACRO entered_at(unit, minute, entered) AS CASE WHEN minute IS NOT NULL
+    THEN greatest(unit.starts_at + to_minutes(greatest(minute, entered)), unit.known_from)
+END;
+
+-- From MIMIC-IV's name of a unit, or from our own.
+CREATE MACRO unit_type_of(unit) AS CASE
+    WHEN unit IN ('medical', 'surgical', 'mixed', 'cardiac_surgery') THEN unit
+    WHEN unit ILIKE '%neuro%' THEN 'neuro'
+    WHEN unit ILIKE '%cvicu%' THEN 'cardiac_surgery'
+    WHEN unit ILIKE '%coronary%' THEN 'coronary'
+    WHEN unit ILIKE '%micu/sicu%' THEN 'mixed'
+    WHEN unit ILIKE '%micu%' THEN 'medical'
+    WHEN unit ILIKE '%sicu%' THEN 'surgical'
+END;
 
 -- Floating-point sums depend on the order of their terms, and so on the number of threads.
 CREATE MACRO exact_sum(x) AS sum(try_cast(x AS DECIMAL(18, 8)))::DOUBLE;

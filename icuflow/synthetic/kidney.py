@@ -13,8 +13,12 @@ def simulate_clinic(stays: pl.DataFrame, random: np.random.Generator) -> pl.Data
     size = (people.height, _VISITS)
     days = 20 + random.integers(14, 56, size).cumsum(axis=1)
     start = random.lognormal(0.3, 0.3, (people.height, 1))
-    yearly_rise = random.exponential(0.2, (people.height, 1))
-    level = start * np.exp(yearly_rise * days / 365)
+    yearly_rise = random.exponential(0.13, (people.height, 1))
+    # Chance goes on acting after any prediction: the level drifts, and an illness can raise it.
+    drift = random.normal(0, 0.02, size) + (random.random(size) < 0.02) * random.exponential(
+        0.4, size
+    )
+    level = start * np.exp(yearly_rise * days / 365 + drift.cumsum(axis=1))
     # Some move away early, and the visits end soon after failure.
     is_seen = (days < random.uniform(900, 4000, (people.height, 1))) & (level < 8)
     visits = pl.DataFrame(

@@ -63,8 +63,8 @@ def add_to_eicu(tables: Tables) -> None:
         ("bicarbonate", "Total CO2"),
     ]:
         _add(tables, "lab", _some(concept), labname=look_alike)
-    censored = {"labresultoffset": drawn + 1, "labresult": None, "labresulttext": "<0.1"}
-    _add(tables, "lab", _some("troponin_t"), **censored)
+    spoilt = {"labresultoffset": drawn + 1, "labresult": None, "labresulttext": "hemolyzed"}
+    _add(tables, "lab", _some("troponin_t"), **spoilt)
     for factor in (1, 1.1):  # two revisions in one minute that disagree, filed before the draw
         is_ordinary = _some("bun") & (drawn == pl.col("minute"))
         late = {"labresultoffset": drawn + 2, "labresultrevisedoffset": drawn - 5}
@@ -77,7 +77,10 @@ def add_to_eicu(tables: Tables) -> None:
     _add(tables, "medication", pl.col("chance") < 0.1, drugordercancelled="Yes")
 
     stay, person = pl.col("patientunitstayid"), pl.col("person")
-    step_down = {"hospitaladmitoffset": pl.col("hospitaladmitoffset") - pl.col("minutes")}
+    step_down = {
+        "hospitaladmitoffset": pl.col("hospitaladmitoffset") - pl.col("minutes"),
+        "unitstaytype": "stepdown/other",
+    }
     _add(tables, "patient", person % 9 == 0, patientunitstayid=stay - 100_000, **step_down)
     strangers: list[dict[str, Any]] = [
         {"unitdischargeoffset": 0, "hospitaladmitoffset": 30},

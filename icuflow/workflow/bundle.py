@@ -13,13 +13,15 @@ import torch
 from pydantic import TypeAdapter, ValidationError
 
 from icuflow.errors import UserError
+from icuflow.files import read_json
 from icuflow.models.catalog import Entry, Family
 from icuflow.models.contract import Model
 from icuflow.models.inputs import Inputs
 from icuflow.models.tensor_file import TensorFile
 from icuflow.pipeline.settings import explain, require_known
+from icuflow.workflow.bundle_migrations import from_format_1
 
-FORMAT = 1
+FORMAT = 2
 
 
 def parse_settings(kind: type[Model], given: dict[str, Any], location: tuple[str, ...] = ()) -> Any:
@@ -48,9 +50,10 @@ class Bundle:
     folds: list[int] = field(default_factory=list)
     """The fold that each seed held out."""
     calibration: dict[str, Any] = field(default_factory=dict)
+    format: int = FORMAT
 
     def write(self) -> None:
-        saved = {"format": FORMAT, **asdict(self)}
+        saved = asdict(self)
         del saved["folder"]
         (self.folder / "bundle.json").write_text(json.dumps(saved, indent=1))
 
@@ -58,7 +61,7 @@ class Bundle:
     def read(cls, folder: Path) -> Bundle:
         try:
             saved = json.loads((folder / "bundle.json").read_bytes())
-            if saved.pop("format") > FORMAT:
+            if saved["format"] > FORMAT:
                 raise UserError(f"{folder} was made by a later icuflow. Upgrade to open it.")
             return cls(folder, **saved)
         except FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError:
@@ -72,6 +75,20 @@ class Bundle:
         if self.model != "ensemble":
             return {self.folder.name: self}
         return {name: Bundle.read(self.folder / name) for name in self.members}
+
+    def preprocessing(self) -> dict[str, Any]:
+        """Its `definitions`, its `scaling` and any `imputer`, in today's format."""
+        found = {}
+        for name in ("definitions", "scaling", "imputer"):
+            paths = [part.folder / f"{name}.json" for part in self.parts.values()]
+            for path in [path for path in paths if path.exists()][:1]:
+                try:
+                    found[name] = read_json(path)
+                except ValueError:
+                    raise UserError(f"{path} is damaged.") from None
+            if name not in found and name != "imputer":
+                raise UserError(f"The bundle {self.folder} lacks {name}.json.")
+        return from_format_1(found) if self.format == 1 else found
 
     @property
     def representation(self) -> str:

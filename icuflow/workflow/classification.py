@@ -38,7 +38,7 @@ def prepare_classification(
                 name=f"{source}/{stem}_tensors",
                 function=f"{_FEATURES}.hourly:build_hourly_tensors",
                 inputs={"cohort": given["cohort"], "hourly": grids[source], **fitted},
-                settings={"summed": planner.summed, **size},
+                settings={"zero_filled": planner.zero_filled, **size},
             ),
             "graphs": planner.step(
                 f"{source}/graphs.pt",
@@ -52,7 +52,7 @@ def prepare_classification(
                 "Statistics of each variable over the window.",
                 function=f"{_FEATURES}.summary:build_summary",
                 inputs={**given, "scaling": fitted["scaling"]},
-                settings={"summed": planner.summed, "length": length},
+                settings={"zero_filled": planner.zero_filled, "length": length},
             ),
         }
         for source, given in tables.items()
@@ -72,9 +72,15 @@ def _preprocessing(
     training = planner.task.source
     scaling = planner.step(
         "preprocessing/scaling.json",
-        "Winsorising bounds, means and deviations of the training patients.",
+        "Percentiles, means and deviations of the training patients.",
         function=f"{_FEATURES}.scaling:fit_scaling",
         inputs={**tables[training], "hourly": grids[training]},
+        settings={
+            "extremes": planner.task.scaling_rule,
+            "trusted": getattr(planner.task, "trusted_inputs", ()),
+            "may_leak": getattr(planner.task, "cohort", None) == "coi-paper",
+        },
+        checks=("no_input_gives_the_label_away",),
     )
     imputer = planner.step(
         "preprocessing/imputer.json",
@@ -85,6 +91,6 @@ def _preprocessing(
             "hourly": grids[training],
             "scaling": scaling,
         },
-        settings={"summed": planner.summed, **size},
+        settings={"zero_filled": planner.zero_filled, **size},
     )
     return {"scaling": scaling, "imputer": imputer}

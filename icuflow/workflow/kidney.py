@@ -20,7 +20,7 @@ def _daily(planner: TaskPlanner, source: str, common: dict[str, Step], rule: str
         function=f"{_KIDNEY}.daily_table:build_daily_table",
         inputs={"tables": {n: common[n] for n in ("events", "patients", "stays", "conditions")}},
         settings={
-            **planner.choice,
+            **planner.choice_for(source),
             "aggregates": planner.aggregates,
             "other_aggregate": rule,
             "needs_diagnosis": has_diagnoses(planner.study, source),
@@ -75,7 +75,7 @@ def prepare_forecast(
                     "history_days": task.history_days,
                     "horizon_days": horizons,
                     "flags": flags,
-                    "summed": planner.summed,
+                    "zero_filled": planner.zero_filled,
                 },
             )
         }
@@ -92,10 +92,10 @@ def _preprocessing(
 ) -> dict[str, Step]:
     scaling = planner.step(
         "preprocessing/scaling.json",
-        "Winsorising bounds, means and deviations of the training patients.",
+        "Percentiles, means and deviations of the training patients.",
         function=f"{_KIDNEY}.daily:fit_scaling",
         inputs=training,
-        settings={"targets": task.targets},
+        settings={"targets": task.targets, "extremes": task.scaling_rule},
     )
     imputer = planner.step(
         "preprocessing/imputer.json",
@@ -119,7 +119,7 @@ def prepare_failure(
             "daily": _daily(planner, source, common, "mean"),
             "conditions": common["conditions"],
         }
-        rules = task.model_dump(include={"min_visits", "horizon_days"}) | {
+        rules = task.model_dump(include={"min_visits", "horizon_days", "low_egfr_is_failure"}) | {
             "is_scoring": planner.is_scoring
         }
         cohort = planner.cohort_step(
@@ -127,7 +127,9 @@ def prepare_failure(
             "People with CKD or at risk who are free of kidney failure after their visits.",
             {"screening": _screening(planner, source, **visits, **rules)},
             function=f"{_KIDNEY}.cohorts:build_failure_cohort",
-            inputs={"tables": {**known, "patients": common["patients"]}},
+            inputs={
+                "tables": {**known, "patients": common["patients"], "events": common["events"]}
+            },
             sql=("cohorts/kidney_failure", "cohorts/split"),
         )
         observations = planner.step(

@@ -26,7 +26,7 @@ def prepare_mortality(
             raise UserError(
                 f"tasks.{planner.name}.outcome: {layout.title} does not record {task.outcome!r}."
             )
-        needed = task.queried_tables | ({"events"} if planner.is_scoring else set())
+        needed = task.queried_tables | ({"events"} if _takes_open_stays(planner, source) else set())
         cohort = planner.cohort_step(
             source,
             "People at their first ICU stay, alive and in the unit when the window ends."
@@ -39,11 +39,13 @@ def prepare_mortality(
         )
         observations = planner.step(
             f"{source}/observations.parquet",
-            "Each value measured in a stay's window and known when it ended.",
+            "Each value from a stay's window, or just before it, that was known when it ended.",
             function="icuflow.pipeline.features.observations:build_observations",
-            inputs={"events": common["events"], "cohort": cohort},
-            settings=planner.choice,
-            sql=("features/observations", "macros"),
+            inputs={
+                "tables": {"events": common["events"], "stays": common["stays"], "cohort": cohort}
+            },
+            settings=_window(planner, task, source),
+            sql=("features/observations", "features/left_out", "macros"),
             checks=("concepts_are_observed",),
         )
         tables[source] = {"cohort": cohort, "observations": observations}
@@ -61,13 +63,28 @@ def plan_leakage_audit(planner: TaskPlanner, task: MortalityTask, common: dict[s
         layer="results",
         function="icuflow.pipeline.evaluation.leakage:audit_leakage",
         inputs={"tables": _tables(common, task.queried_tables | {"events"})},
-        settings=_rules(planner, task, task.source) | planner.choice,
+        settings=_rules(planner, task, task.source) | _window(planner, task, task.source),
         sql=("cohorts/icu_mortality", "features/observations", "evaluation/record", "macros"),
     )
 
 
 def _tables(common: dict[str, Step], needed: set[str]) -> dict[str, Step]:
     return {name: step for name, step in common.items() if name in {"patients", "stays", *needed}}
+
+
+def _takes_open_stays(planner: TaskPlanner, source: str) -> bool:
+    return planner.is_scoring or layout_of(planner.study.sources[source].origin).may_lack_outtime
+
+
+def _window(planner: TaskPlanner, task: MortalityTask, source: str) -> dict[str, Any]:
+    window = {
+        "look_back_hours": task.look_back_hours,
+        "summed": planner.volumes,
+        "spreads_volumes": task.volume_fill == "spread",
+        "width": task.bin_hours,
+        "steps": task.steps,
+    }
+    return {"window": window, **planner.choice_for(source)}
 
 
 def _rules(planner: TaskPlanner, task: MortalityTask, source: str) -> dict[str, Any]:
@@ -78,6 +95,7 @@ def _rules(planner: TaskPlanner, task: MortalityTask, source: str) -> dict[str, 
         "min_stay_hours": min(task.shortest_stay_hours, longest),
         "min_age": planner.min_age(source),
         "is_scoring": planner.is_scoring,
+        "takes_open_stays": _takes_open_stays(planner, source),
     }
     choice = task.model_dump(include={"outcome", "cohort_sql", "label_sql"})
-    return {"screening": screening, "choice": choice}
+    return {"screening": screening, "outcome": choice}

@@ -114,6 +114,7 @@ def _graph(
         )
         for bound in (scaler.low, scaler.high)
     )
+    low, high = torch.minimum(low, observed), torch.maximum(high, observed)
     threshold = threshold or calibration.threshold
 
     def risk(logit: float) -> float:
@@ -122,16 +123,17 @@ def _graph(
     changed, logit = observations.counterfactual(
         fits, graph, low, high, lambda x: risk(x) < threshold
     )
-    shifts = (changed - observed).double().numpy() * scaler.std[variable]
-    # The model sees a value past the training range as its end, so a change starts from there.
-    seen = np.clip(series.values, scaler.low[variable], scaler.high[variable])
+    is_changed, clinical = (
+        (changed != observed).numpy(),
+        scaler.restore(changed.double().numpy(), variable),
+    )
     return {
         "model": name,
         "risk": risk(bundle.predict(graph).mean()),
         "threshold": threshold,
         "attributions": _by_series(series, observations.attributions(fits, graph).numpy()),
         "changedRisk": risk(logit),
-        "changed": _by_series(series, np.where(shifts == 0, series.values, seen + shifts)),
+        "changed": _by_series(series, np.where(is_changed, clinical, series.values)),
     }
 
 

@@ -58,6 +58,10 @@ def plan_report(models: ModelPlanner, sources: dict[str, dict[str, Step]]) -> St
             "cohorts": prepared.cohorts,
             "bundles": models.bundles,
             "explanations": models.explanations,
+            "events": {name: sources[name]["events"] for name in task.sources},
+            "row_counts": {
+                n: sources[n]["row_counts"] for n in task.sources if "row_counts" in sources[n]
+            },
         },
         settings={
             "name": planner.name,

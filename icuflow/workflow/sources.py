@@ -34,6 +34,8 @@ def _concepts_of(study: Study, source: str, tasks: list[str]) -> list[str]:
         return list(study.concepts)
     offered = available(study.concepts, study.sources[source].kind)
     wanted = {concept for name in tasks for concept in task_concepts(study, name) or offered}
+    if any(study.tasks[name].kind == "kidney-failure" for name in tasks):
+        wanted.add("egfr")  # for the label
     if tasks and wanted.isdisjoint(offered):
         raise UserError(f"sources.{source}: has none of the concepts of tasks.{tasks[0]}.")
     return [concept for concept in offered if concept in wanted or not tasks]
@@ -43,6 +45,9 @@ def plan_source(study: Study, name: str, is_scoring: bool = False) -> dict[str, 
     """A source that is only scored needs no outcomes."""
     tasks = [task for task in study.tasks if name in study.tasks[task].sources]
     planner = _Planner(study, name, _concepts_of(study, name, tasks), is_scoring)
+    if "unit_stays" in planner.layout.needs:
+        description = "One row per row of eICU's `patient`, with the stay that it is part of."
+        planner.add_table("unit_stays", description, key="patientunitstayid")
     planner.add_table("stays", "One row per ICU stay.", key="stay_id")
     planner.add_table("patients", "One row per person.", key="subject_id")
     planner.add_events()
@@ -67,7 +72,7 @@ class _Planner:
         self.derived = {
             concept: parts
             for concept in concepts
-            if (parts := study.concepts[concept].derive_from) and not self._items(concept)
+            if (parts := study.concepts[concept].derive_from)
             if not self.source.exported_from  # which holds what was derived
         }
         self.concepts = sorted({*concepts, *(p for parts in self.derived.values() for p in parts)})
@@ -89,7 +94,7 @@ class _Planner:
         if self.source.exported_from:
             advice = "Export it again from a study that has a task like this one."
             file = self.readers.raw(table, locate.meds_metadata, f"icuflow/{table}.parquet", advice)
-            function = "icuflow.pipeline.carried:copy_in"
+            function = "icuflow.pipeline.sources.exported:read_table"
             self._add(table, description, function=function, inputs={"file": file})
             return
         needs, raw = self.layout.needs[table], self.layout.tables
@@ -102,7 +107,7 @@ class _Planner:
             function=f"{_CODE}.tables:build_table",
             inputs={"tables": tables},
             settings={"query": query, "key": key},
-            sql=(query,),
+            sql=(query, "macros"),
             checks=("key_is_unique",) if key else (),
         )
 
@@ -113,33 +118,48 @@ class _Planner:
         queries = {table: f"{self.layout.folder}/{table}" for table in tables}
         dictionaries = {t: d for t in tables if (d := self.layout.tables[t].dictionary)}
         derived = [f"derived/{concept}" for concept in self.derived]
+        keys = {"kind", "unit", "other_units", "usual"} if is_own else set()
         concepts = {
-            concept: {
-                "valid": self.study.concepts[concept].valid.model_dump(exclude_none=True),
-                "items": [item.model_dump(exclude_none=True) for item in self._items(concept)],
-            }
-            for concept in self.concepts
+            name: self.study.concepts[name].model_dump(
+                include={"valid", "aggregate", *keys}, exclude_none=True
+            )
+            for name in self.concepts
         }
-        shared = ("events/checked", "events/concepts", "events/counts", "macros")
+        items = [
+            item.model_dump(exclude_none=True)
+            | {"concept": name, "is_pattern": spec.item_match == "pattern"}
+            | ({"detail": item.label} if spec.detail_column else {})
+            for name in self.study.concepts
+            for item in self._items(name)
+            if item.table in tables
+            for spec in [self.layout.tables[item.table]]
+        ]
+        own = {"source": f"sources.{self.name}", "stated": self.source.units}
+        shared = ("checked", "concepts", "fates", "second_places", "volume_entries", "volumes")
         self._add(
             "events",
-            "One row per valid measurement, in clinical units, with when it was known.",
+            "One row per valid measurement, in clinical units, with when it was known. "
+            "`ledger.parquet` has the fate of every row that was read.",
             function=f"{_CODE}.events:build_events",
             inputs={
                 "staged": {t: self.readers.staged(t) for t in [*tables, *dictionaries.values()]},
-                "patients": self.common["patients"],
-                "stays": self.common["stays"],
+                "common": dict(self.common),
             },
             settings={
                 "concepts": concepts,
+                "items": items,
                 "queries": queries,
                 "derived": self.derived,
                 "dictionaries": dictionaries,
+                "described_by": {t: self.layout.tables[t].described_by for t in tables},
                 "shard_key": self.layout.shard_key,
-                "names_own_concepts": is_own,
+                "own": own | {"label_only": self.source.label_only} if is_own else None,
             },
-            sql=(*queries.values(), *derived, *shared),
-            checks=("concepts_have_values", "few_values_dropped"),
+            sql=(*queries.values(), *derived, *(f"events/{name}" for name in shared), "macros"),
+            checks=(
+                *("fates_add_up", "concepts_have_values", "few_values_dropped"),
+                *["units_are_plausible"] * is_own,
+            ),
         )
 
     def add_conditions(self) -> None:

@@ -18,8 +18,13 @@ _KIDNEY_CONCEPTS = (
 _NOT_ABOUT_INPUTS = {
     *("source", "external", "models", "settings", "search", "experiments", "seeds", "folds"),
     *("validation_share", "test_share", "test_groups", "split_seed", "cohort_sql", "label_sql"),
-    "shortest_stay_hours",
+    *("shortest_stay_hours", "scaling_rule", "trusted_inputs"),
 }
+
+
+def _left_out_by_default(kind: str) -> set[str]:
+    """In the ICU creatinine is unstable, so eGFR would only repeat it."""
+    return {"egfr"} if kind == "icu-mortality" else set()
 
 
 def task_concepts(study: Study, name: str) -> list[str] | None:
@@ -37,8 +42,8 @@ def task_concepts(study: Study, name: str) -> list[str] | None:
     offered = set(available(study.concepts, kind))
     if lacking := sorted({*(task.concepts or ()), *targets} - offered):
         raise UserError(f"tasks.{name}: {kind} has no {', '.join(lacking)}.")
-    # In the ICU creatinine is unstable, so eGFR would only repeat it.
-    usual = offered - {"egfr"} if task.kind == "icu-mortality" else offered & set(_KIDNEY_CONCEPTS)
+    usual = offered if task.kind == "icu-mortality" else offered & set(_KIDNEY_CONCEPTS)
+    usual = usual - _left_out_by_default(task.kind)
     return sorted({*(task.concepts or usual), *targets} - set(task.exclude_concepts))
 
 
@@ -65,15 +70,30 @@ class TaskPlanner:
         self.bundled, self.is_scoring = bundled, bundled is not None
         self.sources = self.task.external if self.is_scoring else self.task.sources
         concepts = task_concepts(study, name)
+        left_out = study.label_only(name) | _left_out_by_default(self.task.kind)
         self.choice = {
             "concepts": concepts,
-            "excluded": [] if concepts else self.task.exclude_concepts,
+            "excluded": [] if concepts else sorted({*self.task.exclude_concepts, *left_out}),
         }
         known = {n: c for n, c in study.concepts.items() if concepts is None or n in concepts}
         self.concepts = known
         self.aggregates = {n: c.aggregate for n, c in known.items() if c.aggregate != "mean"}
-        self.summed = [name for name, rule in self.aggregates.items() if rule == "sum"]
+        self.volumes = [name for name, rule in self.aggregates.items() if rule == "sum"]
+        self.zero_filled = self.volumes if self.task.volume_fill == "zero" else []
         self.labs = [name for name, concept in known.items() if concept.kind == "lab"]
+
+    def choice_for(self, source: str) -> dict[str, Any]:
+        """With, by setting, the names that must be among a training source's own concepts."""
+        settings = ("concepts", "exclude_concepts") if source == self.task.source else ()
+        named = {
+            f"tasks.{self.name}.{setting}": names
+            for setting in settings
+            if (names := sorted(set(getattr(self.task, setting) or ()) - set(self.study.concepts)))
+        }
+        return {
+            "choice": self.choice
+            | {"named": named, "defined": sorted(self.study.concepts) * bool(named)}
+        }
 
     def step(self, path: str, description: str, name: str = "", **fields: Any) -> Step:
         fields.setdefault("layer", "features")
@@ -88,11 +108,13 @@ class TaskPlanner:
         self, source: str, description: str, settings: dict[str, Any], **fields: Any
     ) -> Step:
         task, is_external = self.task, source != self.task.source
+        layout = layout_of(self.study.sources[source].origin)
         split = {
             "test_groups": [] if is_external else sorted(task.test_groups),
             "seed": None if is_external else task.split_seed,
             "validation": 0 if is_external else task.validation_share,
             "test": 0 if is_external else task.test_share,
+            "takes_own": not is_external and not task.chooses_its_split and layout.has_own_splits,
         }
         return self.step(
             f"{source}/cohort.parquet",
@@ -109,9 +131,10 @@ class TaskPlanner:
         parts = [part for concept in self.concepts.values() for part in concept.derive_from]
         concepts = {name: self.study.concepts[name] for name in sorted({*self.concepts, *parts})}
         definitions = {
-            "source": source.model_dump(exclude={"path"}, exclude_unset=True),
+            "source": source.model_dump(exclude={"path", "label_only"}, exclude_unset=True),
             "task": task.model_dump(exclude=_NOT_ABOUT_INPUTS)
-            | {"concepts": self.choice["concepts"]},
+            | {"concepts": self.choice["concepts"], "extremes": task.scaling_rule}
+            | {"exclude_concepts": self.choice["excluded"]},
             "concepts": {
                 name: concept.model_dump(by_alias=True, exclude_none=True)
                 for name, concept in concepts.items()

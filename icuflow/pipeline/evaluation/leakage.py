@@ -38,12 +38,12 @@ def audit_leakage(
     build: Build,
     tables: dict[str, Path],
     screening: dict[str, Any],
+    outcome: dict[str, Any],
+    window: dict[str, Any],
     choice: dict[str, Any],
-    concepts: list[str] | None,
-    excluded: list[str],
 ) -> Summary:
     first, staying = (
-        screen_stays(build, tables, screening | {"min_stay_hours": hours}, choice)
+        screen_stays(build, tables, screening | {"min_stay_hours": hours}, outcome)
         .filter(pl.col("exclusion").is_null())
         .sort("stay_id")
         for hours in (0, max(screening["window_hours"], screening["min_stay_hours"]))
@@ -51,8 +51,8 @@ def audit_leakage(
     first = first.sample(min(first.height, _MOST_STAYS), seed=0).sort("stay_id")
     with database.connect(build, tables) as db:
         db.register("cohort", first)
-        wanted = chosen_concepts(db, concepts, excluded)
-        database.create(db, "observations", "features/observations", concepts=wanted)
+        wanted = chosen_concepts(db, **choice)
+        database.create(db, "observations", "features/observations", concepts=wanted, **window)
         database.create(db, "record", "evaluation/record")
         record = db.table("record").pl()
     features = record.pivot("concept", index="stay_id", values=_STATISTICS, sort_columns=True)

@@ -25,12 +25,12 @@ def carry_forward(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _carried(
-    stays: pl.DataFrame, hourly: Path, scaling: Path, summed: list[str], steps: int
+    stays: pl.DataFrame, hourly: Path, scaling: Path, zero_filled: list[str], steps: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """A few stays at a time: scaled and carried rows for MICE, their mask and hours since seen."""
     variables, scaler = read_scaler(scaling, "hourly")
     lacking = set(variables) - set(pl.scan_parquet(hourly, glob=False).collect_schema())
-    is_summed = np.isin(variables, summed)
+    is_zero_filled = np.isin(variables, zero_filled)
     for part in stays.iter_slices(stays_at_once(steps, len(variables))):
         ids = keys_of(part)
         table = (
@@ -44,8 +44,7 @@ def _carried(
         )
         observed = table.to_numpy(order="c").reshape(part.height, -1, len(variables))
         carried, since_seen = carry_forward(observed)
-        # A volume belongs to its own hour: with no entry, none was recorded.
-        carried[..., is_summed] = np.nan_to_num(observed[..., is_summed])
+        carried[..., is_zero_filled] = np.nan_to_num(observed[..., is_zero_filled])
         static = static_features(part, scaling)
         context = np.column_stack([static["age"], static["sex_female"]])[:, None, :]
         context = np.broadcast_to(context, (*observed.shape[:2], 2))
@@ -54,12 +53,12 @@ def _carried(
 
 
 def fit_imputer(
-    build: Build, cohort: Path, hourly: Path, scaling: Path, summed: list[str], steps: int
+    build: Build, cohort: Path, hourly: Path, scaling: Path, zero_filled: list[str], steps: int
 ) -> Summary:
     training = pl.read_parquet(cohort, glob=False).filter(split="train")
     random = np.random.default_rng(0)
     samples = []
-    for rows, _, _ in _carried(training, hourly, scaling, summed, steps):
+    for rows, _, _ in _carried(training, hourly, scaling, zero_filled, steps):
         share = MOST_ROWS / (training.height * rows.shape[1])
         samples.append(rows[random.random(rows.shape[:2]) < share])
     return publish_imputer(build, np.concatenate(samples), samples[0].shape[1] - 2)
@@ -71,7 +70,7 @@ def build_hourly_tensors(
     hourly: Path,
     scaling: Path,
     imputer: Path,
-    summed: list[str],
+    zero_filled: list[str],
     steps: int,
 ) -> Summary:
     stays = pl.read_parquet(cohort, glob=False)
@@ -81,7 +80,7 @@ def build_hourly_tensors(
     values, mask = np.empty(shape, np.float32), np.empty(shape, bool)
     since_seen = np.empty(shape, np.int16)
     done = imputed = 0
-    for rows, seen, since in _carried(stays, hourly, scaling, summed, steps):
+    for rows, seen, since in _carried(stays, hourly, scaling, zero_filled, steps):
         part = slice(done, done + len(rows))
         filled = mice.transform(rows.reshape(-1, rows.shape[2])).reshape(rows.shape)
         values[part], mask[part], since_seen[part] = filled[..., : len(variables)], seen, since

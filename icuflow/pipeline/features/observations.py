@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from icuflow.errors import UserError
 from icuflow.pipeline import database
+from icuflow.pipeline.settings import require_known
 from icuflow.pipeline.store.step import Build, Check, Summary
 
 _MOST_PER_STAY = 1_000_000
@@ -20,12 +22,28 @@ def keys_of(cohort: pl.DataFrame) -> pl.Series:
 
 
 def chosen_concepts(
-    db: database.Connection, concepts: list[str] | None, excluded: list[str]
+    db: database.Connection,
+    concepts: list[str] | None,
+    excluded: list[str],
+    named: dict[str, list[str]],
+    defined: list[str],
 ) -> list[str]:
-    """With none named, which is how a user's table starts, all that the events hold."""
-    if concepts is None:
-        concepts = [name for (name,) in db.table("events").select("concept").distinct().fetchall()]
-    return sorted(set(concepts) - set(excluded))
+    """With no `concepts`, which is how a user's table starts, all that the events hold.
+
+    `named` has, by setting, names that are not `defined`, and so must be in the events.
+    """
+    found = []
+    if concepts is None or named:
+        found = [name for (name,) in db.table("events").select("concept").distinct().fetchall()]
+    for setting, names in named.items():
+        require_known(setting, names, {*found, *defined})
+    return sorted(set(concepts or found) - set(excluded))
+
+
+def check_observed(absent: str, where: str) -> Check:
+    detail = f"{where}: {absent}" if absent else "every concept is observed"
+    remedy = "A model can learn nothing from these. To leave them out, see exclude_concepts."
+    return Check("concepts_are_observed", not absent, detail, remedy=remedy)
 
 
 def register_aggregates(db: database.Connection, aggregates: dict[str, str]) -> None:
@@ -34,12 +52,19 @@ def register_aggregates(db: database.Connection, aggregates: dict[str, str]) -> 
 
 
 def build_observations(
-    build: Build, events: Path, cohort: Path, concepts: list[str] | None, excluded: list[str]
+    build: Build, tables: dict[str, Path], window: dict[str, Any], choice: dict[str, Any]
 ) -> Summary:
-    with database.connect(build, {"events": events, "cohort": cohort}) as db:
-        concepts = chosen_concepts(db, concepts, excluded)
-        database.export(db, build.out, "features/observations", concepts=concepts)
-        return publish_observations(build, db, concepts)
+    with database.connect(build, tables) as db:
+        concepts = chosen_concepts(db, **choice)
+        database.export(db, build.out, "features/observations", concepts=concepts, **window)
+        summary = publish_observations(build, db, concepts)
+        hours = window["look_back_hours"]
+        database.create(db, "left_out", "features/left_out", look_back_hours=hours)
+        left_out = db.table("left_out").pl().filter(pl.col("concept").is_in(concepts))
+    summary.tables["values near the window that are no inputs"] = left_out.sort(
+        "concept"
+    ).to_dicts()
+    return summary
 
 
 def publish_observations(build: Build, db: database.Connection, concepts: list[str]) -> Summary:
@@ -59,7 +84,7 @@ def publish_observations(build: Build, db: database.Connection, concepts: list[s
     )
     coverage.write_parquet(build.out.with_name("coverage.parquet"))
     absent = ", ".join(name for name in concepts if name not in seen)
-    check = Check("concepts_are_observed", not absent, f"in nobody's window: {absent or 'none'}")
+    check = check_observed(absent, "in nobody's window")
     return Summary(tables={"coverage": coverage.to_dicts()}, checks=[check])
 
 
@@ -77,6 +102,7 @@ class Series:
     variable: np.ndarray
     starts: np.ndarray
     elapsed: np.ndarray
+    """What was known on arrival keeps its order, but counts as time 0."""
     values: np.ndarray
 
     @classmethod
@@ -101,7 +127,7 @@ class Series:
         starts = np.flatnonzero(np.diff(key, prepend=-1))
         stay, variable = np.divmod(key[starts], len(variables))
         elapsed, values = rows["elapsed"].to_numpy()[order], rows["value"].to_numpy()[order]
-        return cls(stay, variable, starts, elapsed, values)
+        return cls(stay, variable, starts, np.maximum(elapsed, 0), values)
 
     @cached_property
     def counts(self) -> np.ndarray:

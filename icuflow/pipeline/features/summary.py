@@ -16,14 +16,14 @@ def build_summary(
     cohort: Path,
     observations: Path,
     scaling: Path,
-    summed: list[str],
+    zero_filled: list[str],
     length: int,
 ) -> Summary:
     """In clinical units, and NaN where there is no measurement to go by."""
     stays = pl.read_parquet(cohort, glob=False)
     variables, _ = read_scaler(scaling, "events")
     series = Series.read(observations, stays, variables)
-    statistics = _statistics(series, np.isin(variables, summed), length)
+    statistics = _statistics(series, np.isin(variables, zero_filled), length)
     of_nothing = np.array([0 if name == "count" else np.nan for name in statistics], np.float32)
     features = np.tile(of_nothing, (stays.height, len(variables), 1))
     features[series.stay, series.variable] = np.column_stack(list(statistics.values()))
@@ -33,13 +33,13 @@ def build_summary(
     return Summary({"features": len(names)})
 
 
-def _statistics(series: Series, is_summed: np.ndarray, length: int) -> dict[str, np.ndarray]:
+def _statistics(series: Series, is_zero_filled: np.ndarray, length: int) -> dict[str, np.ndarray]:
     values, time = series.values, series.elapsed
     statistics = series.statistics(values)
 
     def over(period: np.ndarray) -> np.ndarray:
         total = series.total(values * period)
-        return np.where(is_summed[series.variable], total, total / series.total(period * 1.0))
+        return np.where(is_zero_filled[series.variable], total, total / series.total(period * 1.0))
 
     from_mean_time = time - series.each(series.total(time) / series.counts)
     is_spread = time[series.ends] > time[series.starts]

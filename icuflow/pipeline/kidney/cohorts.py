@@ -70,7 +70,7 @@ def build_forecast_cohort(
     )
     labels.write_parquet(build.out.with_name("targets.parquet"))
     cohort = people.drop("level", "stratum").join(splits, on="subject_id").sort("subject_id")
-    return publish_cohort(build, cohort, "subject_id", pl.col("origins").sum())
+    return publish_cohort(build, cohort, "subject_id", pl.col("origins").sum(), split)
 
 
 def build_failure_cohort(
@@ -82,6 +82,7 @@ def build_failure_cohort(
     rules = {
         "not_eligible": f"never measured while at risk and {screening['min_age']:g}+ (min_age)",
         "has_failure": "kidney failure by the last visit",
+        "died": "died by the last visit",
         "few_visits": f"measured at fewer than {screening['min_visits']} visits (min_visits)",
         **({"too_recent": "not yet at the last visit"} if screening["is_scoring"] else {}),
         "short_follow_up": "outcome unknown, or follow-up ends before the horizon (horizon_days)",
@@ -92,4 +93,6 @@ def build_failure_cohort(
         cohort = apply_rules(build, screened, unit, rules, may_empty=screening["is_scoring"])
         cohort = split_by_label(db, cohort, split).sort("subject_id")
     cohort = cohort.with_columns(example=pl.int_range(pl.len()))
-    return publish_cohort(build, cohort, "subject_id", pl.col("label").sum().alias("failures"))
+    return publish_cohort(
+        build, cohort, "subject_id", pl.col("label").sum().alias("failures"), split
+    )

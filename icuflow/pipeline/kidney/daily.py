@@ -67,18 +67,20 @@ def _carried(daily: Path, origins: pl.DataFrame, variables: list[str]) -> Iterat
         yield _Days(keys, carried, days_since.astype(np.int16))
 
 
-def fit_scaling(build: Build, cohort: Path, daily: Path, targets: list[str]) -> Summary:
+def fit_scaling(
+    build: Build, cohort: Path, daily: Path, targets: list[str], extremes: str
+) -> Summary:
     training = _origins(cohort).filter(split="train")
     rows = _known_days(daily, training)
     variables = rows.select(pl.col("concept").unique().sort()).collect()["concept"]
     fitted: dict[str, dict[str, dict[str, float]]] = {"daily": {}, "targets": {}}
     for name in variables:
         values = np.sort(rows.filter(concept=name).select("value").collect()["value"].to_numpy())
-        fitted["daily"][name] = fit_variable(values)
-        if name in targets:  # never winsorised: an extreme is what we most want to forecast
+        fitted["daily"][name] = fit_variable(values, extremes)
+        if name in targets:  # never bounded: an extreme is what we most want to forecast
             fitted["targets"][name] = fitted["daily"][name] | {"low": -1e9, "high": 1e9}
     fitted["targets"] = {name: fitted["targets"][name] for name in targets}
-    fitted["static"] = {"age": fit_variable(training["age"].to_numpy())}
+    fitted["static"] = {"age": fit_variable(training["age"].to_numpy(), extremes)}
     build.out.write_text(json.dumps(fitted, indent=1))
     return Summary({"variables": len(variables), "training origins": training.height})
 
@@ -102,7 +104,7 @@ def build_daily_tensors(
     history_days: int,
     horizon_days: list[int],
     flags: list[str],
-    summed: list[str],
+    zero_filled: list[str],
 ) -> Summary:
     origins = _origins(cohort)
     variables, scaler = read_scaler(scaling, "daily")
@@ -134,7 +136,7 @@ def build_daily_tensors(
         day_values=np.concatenate(values),
         day_days_since=np.concatenate(days_since),
         unmeasured=np.where(
-            np.isin(variables, summed), scaler.apply(np.zeros(width)), np.nan
+            np.isin(variables, zero_filled), scaler.apply(np.zeros(width)), np.nan
         ).astype("f4"),
         history_days=history_days,
         origin_key=origins.select(_KEY).to_series().to_numpy(writable=True),

@@ -8,9 +8,13 @@ from typing import Any
 import pyarrow as pa
 
 from icuflow.pipeline import database
-from icuflow.pipeline.features.observations import chosen_concepts, register_aggregates
+from icuflow.pipeline.features.observations import (
+    check_observed,
+    chosen_concepts,
+    register_aggregates,
+)
 from icuflow.pipeline.sources import shards
-from icuflow.pipeline.store.step import Build, Check, Summary
+from icuflow.pipeline.store.step import Build, Summary
 
 _MOST_DAYS_LATE = 2
 _AT_RISK = "SELECT DISTINCT subject_id FROM conditions WHERE role IN ('risk', 'failure')"
@@ -38,14 +42,13 @@ def _parts(
 def build_daily_table(
     build: Build,
     tables: dict[str, Path],
-    concepts: list[str] | None,
-    excluded: list[str],
+    choice: dict[str, Any],
     aggregates: dict[str, str],
     other_aggregate: str,
     needs_diagnosis: bool,
 ) -> Summary:
     with database.connect(build, tables) as db:
-        concepts = chosen_concepts(db, concepts, excluded)
+        concepts = chosen_concepts(db, **choice)
         register_aggregates(db, aggregates)
         candidates = _AT_RISK if needs_diagnosis else "SELECT subject_id FROM patients"
         db.execute(f"CREATE TABLE candidates AS {candidates}")
@@ -65,5 +68,5 @@ def build_daily_table(
             "values filed too late to be inputs": late,
         },
         {"coverage": [{"concept": name, "days": days.get(name, 0)} for name in concepts]},
-        [Check("concepts_are_observed", not absent, f"on nobody's days: {absent or 'none'}")],
+        [check_observed(absent, "on nobody's days")],
     )

@@ -23,6 +23,7 @@ _NAMES = {
     "eigen_transformer": "the Eigen-Guided Transformer",
     "last_value": "the last value",
 }
+_EXTREMES = {"clip": "winsorised", "compress": "compressed by the inverse hyperbolic sine"}
 
 
 def _series(items: list[Any]) -> str:
@@ -36,12 +37,15 @@ def methods(
     task: dict[str, Any],
     kinds: dict[str, str],
     bundles: dict[str, dict[str, Any]],
+    given_splits: bool,
 ) -> Section:
     people = results.tables["table_one"].filter(attribute="people", source=results.source)
     sizes = Counter(dict(people["split", "people"].rows()))
     titles = {name: f"{layout_of(kind).title} ({name})" for name, kind in kinds.items()}
     how = f"a hash of their id (seed {task['split_seed']})"
-    if task["test_groups"]:
+    if given_splits:
+        how = "the dataset's own splits"
+    elif task["test_groups"]:
         how = f"holding out {_series(task['test_groups'])} and otherwise by {how}"
     own = {name: bundles[name] for name in results.models if name != "ensemble"}
     fitted = [f"{_NAMES.get(b['model'], b['model'])} ({name})" for name, b in own.items()]
@@ -51,8 +55,8 @@ def methods(
         f"They were divided by {how} into {sizes['train']:,} for training, "
         f"{sizes['validation']:,} for validation and {sizes['test']:,} for testing.",
         _inputs(task, results.tables["concepts"].filter(source=results.source).height),
-        "Winsorising at the 1st and 99th percentiles, z-scores and chained imputation were fitted "
-        "on the training patients.",
+        "Z-scores and chained imputation were fitted on the training patients, and values past "
+        f"their 1st and 99th percentiles were {_EXTREMES[task['scaling_rule']]}.",
         f"We fitted {_series(fitted)}, and averaged each over the seeds {_series(task['seeds'])}.",
         *(
             f"The settings of {name} were chosen on the validation patients in up to "
@@ -92,6 +96,8 @@ def _cohort(task: dict[str, Any]) -> str:
 def _inputs(task: dict[str, Any], variables: int) -> str:
     if task["kind"] == "icu-mortality":
         span = f"the first {task['window_hours']} hours, in steps of {task['bin_hours']:g} h"
+        if hours := task["look_back_hours"]:
+            span += f", and the {hours:g} hours before admission"
     elif task["kind"] == "kidney-failure":
         span = f"{task['visits']} visits of {task['days_per_visit']} days"
     else:

@@ -8,10 +8,11 @@ from matplotlib import rc_context
 
 from icuflow.files import read_json
 from icuflow.pipeline.report import cohorts as about_cohorts
-from icuflow.pipeline.report import methods, models, performance
+from icuflow.pipeline.report import data_notes, methods, models, performance
 from icuflow.pipeline.report.blocks import STYLE
 from icuflow.pipeline.report.rendering import render
 from icuflow.pipeline.report.results import Results
+from icuflow.pipeline.split import OWN_SPLITS
 from icuflow.pipeline.store.manifest import read_manifest
 from icuflow.pipeline.store.step import Build, Summary
 
@@ -23,6 +24,8 @@ def write_report(
     cohorts: dict[str, Path],
     bundles: dict[str, Path],
     explanations: dict[str, Path],
+    events: dict[str, Path],
+    row_counts: dict[str, Path],
     name: str,
     question: str,
     task: dict[str, Any],
@@ -45,12 +48,15 @@ def write_report(
     findings = {m: read_json(bundles[m] / "findings.json") for m in own if m != "ensemble"}
     may_end_early = task.get("shortest_stay_hours", 0) < task.get("window_hours", 0)
 
+    given_splits = read_manifest(cohorts[task["source"]]).summary.facts.get("split") == OWN_SPLITS
+
     exports = build.out.with_name("exports")
     exports.mkdir()
     with rc_context(STYLE):
         sections = [
             about_cohorts.cohorts(results, {source: cohorts[source] for source in sources}),
             about_cohorts.measurements(results),
+            data_notes.notes([predictions, *row_counts.values()]),
             performance.performance(results, results.source),
             models.training(findings),
             performance.subgroups(results, sources),
@@ -58,8 +64,9 @@ def write_report(
             performance.experiments(results),
             models.explanations({m: read_json(path) for m, path in sorted(explanations.items())}),
             about_cohorts.leakage(results, may_end_early),
-            methods.methods(results, question, task, kinds, described),
+            methods.methods(results, question, task, kinds, described, given_splits),
             methods.provenance(read_manifest(predictions)),
+            data_notes.ledgers({source: events[source] for source in sources}),
         ]
     sections = [section for section in sections if section.blocks]
     for block in (block for section in sections for block in section.blocks):

@@ -2,6 +2,7 @@
 
 import io
 import tarfile
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,9 +10,11 @@ import polars as pl
 from isal import igzip
 
 from icuflow.errors import UserError
+from icuflow.pipeline.sources.batches import COUNTS, Tally
 from icuflow.pipeline.sources.locate import set_name
 from icuflow.pipeline.sources.raw_files import reading, require_no_web_page
-from icuflow.pipeline.store.step import Build, Check, Summary
+from icuflow.pipeline.sources.spellings import BOUND
+from icuflow.pipeline.store.step import Build, Summary
 
 _LINE = r"^(?<hour>[0-9]{1,4}):(?<minute>[0-5][0-9])(?::00)?,(?<parameter>[^,]*),(?<value>[^,]+)$"
 # A published set unpacks to about 35 MB.
@@ -49,6 +52,7 @@ def stage_records(build: Build, raw: list[Path]) -> Summary:
         schema=dict.fromkeys(["file", "set_name", "recordid", "line"], pl.String),
         orient="row",
     )
+    records = _one_copy(records)
     lines = (
         records.with_columns(
             pl.col("line").str.replace_many(["\r", '"'], ["\n", ""]).str.split("\n")
@@ -62,7 +66,9 @@ def stage_records(build: Build, raw: list[Path]) -> Summary:
         )
     )
     # Rows with no parameter occur in set C, and say nothing.
+    nameless = lines.height
     lines = lines.filter(~pl.col("line").str.contains(r"^[\d:]+,,"))
+    nameless -= lines.height
     broken = lines.filter(pl.col("hour").is_null() | pl.col("recordid").is_null())
     if not broken.is_empty():
         raise UserError(
@@ -76,11 +82,31 @@ def stage_records(build: Build, raw: list[Path]) -> Summary:
         "set_name",
         pl.col("parameter").str.strip_chars(),
         minute=60 * pl.col("hour").cast(pl.Int64) + pl.col("minute").cast(pl.Int64),
-        value=pl.col("value").str.strip_chars().cast(pl.Float64, strict=False),
+        value=pl.col("value")
+        .str.strip_chars()
+        .str.replace(BOUND, "")
+        .cast(pl.Float64, strict=False),
     )
     table.write_parquet(build.out)
+    counts = table.group_by(item="parameter").len("rows").to_dicts()
+    counts = [row | {"table": build.out.stem} for row in [*counts, {"rows": nameless}]]
+    Tally.write_counts(build.out, pl.DataFrame(counts, COUNTS))
     unparsed = table["value"].null_count()
     if 2 * unparsed > table.height:
         raise UserError(f"{raw[0]}: {unparsed:,} of {table.height:,} values are no numbers.")
-    check = Check("values_parse", unparsed == 0, f"{unparsed:,} values did not parse")
-    return Summary({"raw rows": table.height, "records": records.height}, checks=[check])
+    check = Tally(build.progress, 0, unparsed=Counter(value=unparsed)).check()
+    return Summary({"raw rows": table.height + nameless, "records": records.height}, checks=[check])
+
+
+def _one_copy(records: pl.DataFrame) -> pl.DataFrame:
+    """A set may be there both as an archive and as a folder."""
+    is_packed = pl.col("file").str.to_lowercase().str.ends_with(".gz")
+    has_both = is_packed.n_unique().over("set_name") == 2
+    copies = records.filter(has_both).with_columns(pl.col("line").str.replace_all("\r", ""))
+    differing = copies.filter(pl.len().over("set_name", "recordid", "line") != 2)
+    if differing.height:
+        raise UserError(
+            f"{differing[0, 'set_name']} is there as a folder and as an archive, and they differ. "
+            "Move the wrong one away."
+        )
+    return records.filter(is_packed | ~has_both)

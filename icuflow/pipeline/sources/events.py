@@ -1,7 +1,7 @@
 """The common `events` table: every valid measurement, in clinical units, with when it was known."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +11,26 @@ import pyarrow as pa
 from icuflow import sql
 from icuflow.errors import UserError
 from icuflow.pipeline import database
-from icuflow.pipeline.settings import MOST_CONCEPTS, RESERVED_NAMES
-from icuflow.pipeline.sources import shards
-from icuflow.pipeline.store.step import Build, Check, Summary
+from icuflow.pipeline.sources import shards, volumes
+from icuflow.pipeline.sources.batches import counts_file
+from icuflow.pipeline.sources.ledger import DERIVED, check_losses, make_ledger
+from icuflow.pipeline.sources.own_concepts import Concepts, define_own_concepts
+from icuflow.pipeline.store.step import Build, Summary
 
-_MOST_DROPPED = 0.2
 _ITEM_SCHEMA = {
     **dict.fromkeys(["concept", "table", "item", "label", "fluid", "unless"], pl.String),
     **dict.fromkeys(["convert", "flag_text"], pl.String),
     "scale": pl.Float64,
     "arterial_only": pl.Boolean,
+    "priority": pl.Int8,
 }
 # A source's queries may leave these columns out.
 _OPTIONAL_COLUMNS = """
-    SELECT NULL::TIMESTAMP AS replaced_at, NULL::TEXT AS problem, NULL::BIGINT AS readings
+    SELECT NULL::TIMESTAMP AS replaced_at, NULL::TEXT AS problem, NULL::BIGINT AS readings,
+        NULL::TINYINT AS priority, NULL::TEXT AS item, NULL::BOOLEAN AS is_inflow,
+        NULL::DOUBLE AS hours_covered
     WHERE false"""
+_IS_VOLUME = "concept IN (SELECT concept FROM concepts WHERE is_summed)"
 _KEPT = """
     SELECT subject_id, stay_id, time, known_at, replaced_at, concept, value
     FROM checked WHERE problem IS NULL"""
@@ -35,81 +40,100 @@ _ORDER = "subject_id, time, concept, value, known_at, replaced_at, stay_id"
 def build_events(
     build: Build,
     staged: dict[str, Path],
-    patients: Path,
-    stays: Path,
-    concepts: dict[str, dict[str, Any]],
+    common: dict[str, Path],
+    concepts: Concepts,
+    items: list[dict[str, Any]],
     queries: dict[str, str],
     derived: dict[str, list[str]],
     dictionaries: dict[str, str],
+    described_by: dict[str, list[str]],
     shard_key: str,
-    names_own_concepts: bool,
+    own: dict[str, Any] | None,
 ) -> Summary:
-    """`queries` and `dictionaries` are by raw table; `concepts` give `valid` and `items`."""
-    if names_own_concepts:
-        concepts, derived = _own_concepts(staged["events"], concepts, derived)
-    items = pl.DataFrame(
-        [item | {"concept": name} for name in concepts for item in concepts[name]["items"]],
-        schema=_ITEM_SCHEMA,
-    )
+    """`queries`, `dictionaries` and `described_by` are by raw table. `items` has the whole
+    dictionary's. A source that names its own concepts has `own`, for `define_own_concepts`."""
+    in_use = pl.DataFrame([item for item in items if item["concept"] in concepts], _ITEM_SCHEMA)
+    read = pl.concat(pl.read_parquet(counts_file(staged[table]), glob=False) for table in queries)
     for table, dictionary in dictionaries.items():
-        _require_expected_labels(items.filter(table=table), staged[dictionary])
-
-    counts = []
+        labels = pl.read_parquet(staged[dictionary], glob=False)
+        _require_expected_labels(in_use.filter(table=table), labels, dictionary)
+        read = _with_labels(read, table, labels)
+    for table, names in described_by.items():
+        is_descriptor = (pl.col("table") == table) & pl.col("item").is_in(names)
+        fate = pl.when(is_descriptor).then(pl.lit("describes a stay or a specimen"))
+        read = read.with_columns(fate=pl.coalesce("fate", fate))
+    fates, checks = [], []
 
     def parts(db: database.Connection) -> Iterator[pa.RecordBatchReader]:
-        ranges = shards.conditions(db, map(staged.__getitem__, queries), shard_key, build.memory_gb)
+        tables = [staged[table] for table in queries]
+        ranges = shards.conditions(db, tables, shard_key, build.memory_gb, "unit_stays" in common)
         for number, condition in enumerate(ranges):
             build.progress("checking values", number / len(ranges))
             for table in queries:
                 database.read(db, staged[table]).filter(condition).create_view(f"raw_{table}")
-            _check_readings(db, list(queries.values()), [f"derived/{name}" for name in derived])
-            counts.append(db.sql(sql.text("events/counts")).pl())
+            _check_readings(db, queries, in_use, concepts, derived, is_own=bool(own))
+            fates.append(db.sql(sql.text("events/fates")).pl())
             # No step needs an order. It helps readers, but would double a large source's time.
             kept = db.sql(_KEPT).order(_ORDER) if len(ranges) == 1 else db.sql(_KEPT)
             yield kept.to_arrow_reader(shards.ROW_GROUP_ROWS)
 
-    with database.connect(build, {"patients": patients, "stays": stays}) as db:
-        _define_concepts(db, concepts, items)
+    with database.connect(build, common) as db:
+        if own:
+            found = define_own_concepts(db, staged["events"], concepts, derived, **own)
+            concepts, derived, checks = found.concepts, found.derived, [found.check]
+            if found.check.is_hard:
+                return Summary(checks=checks)
+        _define_concepts(db, concepts, items, {*read["table"], *queries, DERIVED})
         shards.write_parts(build.out, parts(db))
-    return _summarise(pl.concat(counts), sorted(concepts))
+    ledger, adds_up = make_ledger(read, pl.concat(fates), items, set(concepts))
+    ledger.write_parquet(build.out.with_stem("ledger"))
+    mapped = ledger.filter(pl.col("concept").is_in(list(concepts)))
+    kept = int(mapped.filter(fate="kept")["rows"].sum())
+    return Summary(
+        {"values kept": kept, "values left out": int(mapped["rows"].sum()) - kept},
+        {"ledger": ledger.to_dicts()},
+        [adds_up, *check_losses(ledger, sorted(concepts)), *checks],
+    )
 
 
-def _own_concepts(
-    events: Path, dictionary: dict[str, dict[str, Any]], derivable: dict[str, list[str]]
-) -> tuple[dict[str, dict[str, Any]], dict[str, list[str]]]:
-    """Those in a user's table, and those that follow from them. A new one has no range."""
-    names = pl.scan_parquet(events, glob=False).select(pl.col("concept").drop_nulls().unique())
-    found = set(names.collect()["concept"]) - {""}
-    if not 0 < len(found) <= MOST_CONCEPTS:
-        raise UserError(f"The events name {len(found):,} concepts, not 1 to {MOST_CONCEPTS:,}.")
-    if reserved := found & set(RESERVED_NAMES):
-        raise UserError(f"The events have a concept named {reserved.pop()}, which is reserved.")
-    derived = {n: parts for n, parts in derivable.items() if n not in found and found >= set(parts)}
-    unbounded = {"valid": {"min": -1e9, "max": 1e9}, "items": []}
-    return {name: dictionary.get(name, unbounded) for name in sorted({*found, *derived})}, derived
-
-
-def _require_expected_labels(items: pl.DataFrame, dictionary_file: Path) -> None:
+def _require_expected_labels(items: pl.DataFrame, dictionary: pl.DataFrame, name: str) -> None:
     """Item ids have changed meaning between releases, so each is checked against its label."""
-    dictionary = pl.read_parquet(dictionary_file, glob=False)
     entries = {str(entry["itemid"]): entry for entry in dictionary.to_dicts()}
     for item in items.drop_nulls("label").to_dicts():
         entry = entries.get(item["item"], {})
         for key in sorted(entry.keys() & {"label", "fluid"}):
             if str(entry[key]).casefold() != item[key].casefold():
                 raise UserError(
-                    f"{dictionary_file.stem} gives item {item['item']} the {key} {entry[key]!r}, "
+                    f"{name} gives item {item['item']} the {key} {entry[key]!r}, "
                     f"but the concept {item['concept']} expects {item[key]!r}. If the item is "
                     f"still right, restate it under [concepts.{item['concept']}] in the study."
                 )
 
 
+def _with_labels(read: pl.DataFrame, table: str, dictionary: pl.DataFrame) -> pl.DataFrame:
+    labels = {str(item): label for item, label in dictionary["itemid", "label"].rows()}
+    label = pl.col("item").replace_strict(labels, default=None, return_dtype=pl.String)
+    return read.with_columns(detail=pl.when(table=table).then(label).otherwise("detail"))
+
+
 def _define_concepts(
-    db: database.Connection, concepts: dict[str, dict[str, Any]], items: pl.DataFrame
+    db: database.Connection, concepts: Concepts, items: list[dict[str, Any]], origins: set[str]
 ) -> None:
-    ranges = [(name, *_closed_range(concept["valid"])) for name, concept in concepts.items()]
-    db.register("ranges", pl.DataFrame(ranges, ["concept", "lowest", "highest"], orient="row"))
-    db.register("listed_items", items)
+    ranges = [
+        (name, *_closed_range(concept["valid"]), concept["aggregate"] == "sum")
+        for name, concept in concepts.items()
+    ]
+    words = [
+        (item["concept"], item["item"], word.lower(), number)
+        for item in items
+        for word, number in item["words"].items()
+    ]
+    word_schema = dict.fromkeys(["concept", "item", "word"], pl.String) | {"number": pl.Float64}
+    names = ["concept", "lowest", "highest", "is_summed"]
+    db.register("ranges", pl.DataFrame(ranges, names, orient="row"))
+    db.register("listed_items", pl.DataFrame(items, _ITEM_SCHEMA))
+    db.register("words", pl.DataFrame(words, word_schema, orient="row"))
+    db.register("origins", pl.DataFrame({"origin": sorted(origins)}))
     db.execute(sql.text("events/concepts"))
 
 
@@ -119,45 +143,35 @@ def _closed_range(valid: dict[str, float]) -> tuple[float, float]:
     return lowest, highest
 
 
-def _check_readings(db: database.Connection, queries: list[str], derived: list[str]) -> None:
-    def define_readings(names: list[str]) -> None:
-        parts = [f"({text})" for text in (*map(sql.text, names), _OPTIONAL_COLUMNS)]
-        db.execute(f"CREATE OR REPLACE VIEW readings AS {' UNION ALL BY NAME '.join(parts)}")
+def _check_readings(
+    db: database.Connection,
+    queries: dict[str, str],
+    items: pl.DataFrame,
+    concepts: Concepts,
+    derived: Iterable[str],
+    is_own: bool,
+) -> None:
+    """Fills the table `checked` from one shard's raw tables."""
 
-    define_readings(queries)
+    def of(query: str, origin: str | None) -> str:
+        named = f", '{origin}'::origin_name AS origin" if origin else ""
+        return f"SELECT *{named} FROM (\n{sql.text(query)})"
+
+    def define(view: str, parts: Iterable[str]) -> None:
+        union = " UNION ALL BY NAME ".join(f"({part})" for part in (*parts, _OPTIONAL_COLUMNS))
+        db.execute(f"CREATE OR REPLACE VIEW {view} AS {union}")
+
+    summed = [name for name, concept in concepts.items() if concept["aggregate"] == "sum"]
+    tables = {table: of(query, None if is_own else table) for table, query in queries.items()}
+    holding = set(items.filter(pl.col("concept").is_in(summed))["table"])
+    if with_volumes := [table for table in tables if table in holding or (is_own and summed)]:
+        define("volume_readings", (f"{tables[t]} WHERE {_IS_VOLUME}" for t in with_volumes))
+        volumes.create_entries(db)
+        tables |= {table: f"{tables[table]} WHERE NOT {_IS_VOLUME}" for table in with_volumes}
+    define("readings", [*tables.values(), *[of("events/volumes", None)] * bool(with_volumes)])
     database.create(db, "checked", "events/checked")
+    if items["priority"].sum():
+        database.create(db, "checked", "events/second_places")
     if derived:
-        define_readings(derived)
+        define("readings", (of(f"derived/{name}", DERIVED) for name in derived))
         db.execute(f"INSERT INTO checked BY NAME {sql.text('events/checked')}")
-
-
-def _summarise(counts: pl.DataFrame, concepts: list[str]) -> Summary:
-    reasons = sorted(set(counts["outcome"]) - {"kept"})
-    totals = {name: dict.fromkeys(["kept", *reasons], 0) for name in concepts}
-    for concept, outcome, readings in counts.rows():
-        totals[concept][outcome] += readings
-    empty = [name for name, total in totals.items() if not total["kept"]]
-    shares = {
-        name: 1 - total["kept"] / sum(total.values())
-        for name, total in totals.items()
-        # Venous gases are left out by design, and say nothing of the data's quality.
-        if sum(total.values()) - total["kept"] - total.get("venous", 0)
-        > _MOST_DROPPED * sum(total.values())
-    }
-    lossy = ", ".join(f"{name} ({share:.0%})" for name, share in shares.items())
-    dropped = sum(total[reason] for total in totals.values() for reason in reasons)
-    return Summary(
-        {
-            "values dropped": dropped,
-            "share dropped": dropped / max(1, int(counts["readings"].sum())),
-        },
-        {"values by concept": [{"concept": name, **total} for name, total in totals.items()]},
-        [
-            Check("concepts_have_values", not empty, f"no value for: {', '.join(empty) or 'none'}"),
-            Check(
-                "few_values_dropped",
-                not lossy,
-                f"over {_MOST_DROPPED:.0%} of values dropped for: {lossy or 'none'}",
-            ),
-        ],
-    )

@@ -13,22 +13,35 @@ CODED_TABLES = {
     "procedures": "One row per procedure, with when it was known.",
     "medications": "One row per drug order, with when it was known.",
 }
-EXPORT_FORMAT = 1
+EXPORT_FORMAT = 2
 """Of what a MEDS export holds beyond the standard."""
 
 
 class Table(Settings):
-    columns: dict[str, Literal["integer", "number", "time", "text"]] = {}
+    columns: dict[str, Literal["integer", "number", "time", "date", "text"]] = {}
     optional: tuple[str, ...] = ()
     """Columns that are empty if the file lacks them."""
     hindsight: tuple[str, ...] = ()
     """Columns about how a stay ended. They are optional when new patients are scored."""
+    codes: dict[str, list[str]] = {}
+    """All that each of these columns may hold, in lower case."""
+    only_without: dict[str, str] = {}
+    """Text columns that matter only where a column of numbers is empty."""
+    may_be_absent: bool = False
+    """If so, only a concept whose main item is in this table requires it."""
     reader: str = "database"
     """Names a case of `workflow/readers.py`."""
     item_column: str | None = None
     item_match: Literal["exact", "pattern", "column"] = "exact"
     """How a concept's item picks its values: by `item_column`, or by naming a column."""
-    always_keep: tuple[str, ...] = ()
+    detail_column: str | None = None
+    """It holds what an item's `label` names."""
+    described_by: tuple[str, ...] = ()
+    """Items that are no measurement, but describe a stay or a specimen."""
+    also_kept: tuple[str, ...] = ()
+    """Items that another common table than `events` reads."""
+    other_items: tuple[str, ...] = ()
+    """Columns of measurements that no concept reads, to count in the ledger."""
     dictionary: str | None = None
     """The table that labels this one's items."""
     published_rows: dict[str, int] = {}
@@ -47,6 +60,9 @@ class Layout(Settings):
     """The table whose row count tells the release."""
     names_own_concepts: bool = False
     """If so, the files say which concepts there are. If not, the dictionary's items do."""
+    has_own_splits: bool = False
+    """If so, a person's group may be the split that the dataset's makers gave them."""
+    may_lack_outtime: bool = False
     default_min_age: float = 18
     outcomes: tuple[str, ...] = ("hospital",)
     needs: dict[str, tuple[str, ...]]

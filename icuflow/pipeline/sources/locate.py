@@ -1,6 +1,7 @@
 """Finds a source's files, whatever their letter case, packed or not."""
 
 import re
+from itertools import chain
 from pathlib import Path
 
 from icuflow.errors import UserError
@@ -28,43 +29,41 @@ def _search(folder: Path, pattern: str, depth: int = _DEPTH) -> list[Path]:
     return []
 
 
-def _newest(copies: list[Path]) -> Path:
-    """Of a packed and an unpacked copy, the one that was updated or edited last."""
+def _side_by_side(copies: list[Path]) -> list[Path]:
+    """Such as a packed and an unpacked one. Their reader checks that they agree."""
     if len({path.parent for path in copies}) > 1:
         raise UserError(f"Both {copies[0]} and {copies[-1]} match. Set `path` to one release.")
-    return max(copies, key=lambda path: path.stat().st_mtime_ns)
+    return copies
 
 
-def database_table(folder: Path, table: str, advice: str) -> list[Path]:
-    """One file, or the numbered parts into which BigQuery exports a large table."""
+def database_table(folder: Path, table: str, advice: str | None) -> list[Path]:
+    """Its copies, or BigQuery's numbered parts. With no advice on its absence, it is optional."""
     found = [p for p in _search(folder, rf"{table}([-_]?\d{{12}})?{_ENDINGS}") if p.is_file()]
-    if not found:
+    if advice and not found:
         advice = next((cause for sign, cause in _MISTAKEN.items() if _search(folder, sign)), advice)
         raise UserError(f"{folder} has no {table}.csv.gz, .csv, .parquet or .xlsx. {advice}")
-    newest = _newest(found)
-    like_it = re.sub(r"\d{12}", r"\\d{12}", re.escape(newest.name))
-    parts = [path for path in found if re.fullmatch(like_it, path.name)]
-    if (last := re.search(r"\d{12}", parts[-1].name)) and int(last[0]) >= len(parts):
-        raise UserError(f"{newest.parent} lacks some of the numbered parts of {table}.")
-    return parts
+    numbers = {int(x[0]) if (x := re.search(r"\d{12}", path.name)) else -1 for path in found}
+    if -1 in numbers and len(numbers) > 1:
+        raise UserError(f"{found[0].parent} has {table} both whole and in parts. Keep one form.")
+    if max(numbers, default=-1) >= len(numbers):
+        raise UserError(f"{found[0].parent} lacks some of the numbered parts of {table}.")
+    return _side_by_side(found)
 
 
-def own_files(folder: Path, names: list[str]) -> list[Path]:
-    """A name with no ending matches CSV, packed or not, Parquet and Excel."""
-    files = []
-    for name in names:
-        wanted = folder / name
-        pattern = rf"{re.escape(wanted.name)}({_ENDINGS})?"
-        copies = [path for path in _search(wanted.parent, pattern, depth=1) if path.is_file()]
-        if not copies:
-            raise UserError(f"{folder} has no {name} as CSV, Parquet or .xlsx.")
-        files.append(_newest(copies))
+def own_files(folder: Path, name: str) -> list[Path]:
+    """A name with no ending matches CSV, packed or not, Parquet and Excel. A * matches any text."""
+    wanted = folder / name
+    pattern = re.escape(wanted.name).replace(r"\*", ".*") + f"({_ENDINGS})?"
+    files = [path for path in _search(wanted.parent, pattern, depth=1) if path.is_file()]
+    if not files:
+        hint = f' For a folder of files, set file = "{name}/*.csv".' if wanted.is_dir() else ""
+        raise UserError(f"{folder} has no {name} as CSV, Parquet or .xlsx.{hint}")
     return files
 
 
 def meds_shards(folder: Path) -> list[Path]:
     places = [path for path in _search(folder, "data", depth=2) if path.is_dir()]
-    shards = sorted(_newest(places).rglob("[!.]*.parquet")) if places else []
+    shards = sorted(_side_by_side(places)[0].rglob("[!.]*.parquet")) if places else []
     if not shards:
         raise UserError(f"{folder} is no MEDS dataset: it has no Parquet file under data/.")
     return shards
@@ -84,17 +83,17 @@ def set_name(path: Path) -> str:
     return (path.parent.name if path.suffix.lower() == ".txt" else path.name)[:5].lower()
 
 
-def _challenge_sets(folder: Path) -> dict[str, Path]:
+def _challenge_sets(folder: Path) -> dict[str, list[Path]]:
     found = _search(folder, r"set-[a-z](\.tar\.gz)?")
     if not found:
         raise UserError(f"{folder} has no Challenge 2012 set, such as set-a/ or set-a.tar.gz.")
     names = sorted({set_name(path) for path in found})
-    return {name: _newest([p for p in found if set_name(p) == name]) for name in names}
+    return {name: _side_by_side([p for p in found if set_name(p) == name]) for name in names}
 
 
 def challenge_records(folder: Path) -> list[Path]:
     files = []
-    for place in _challenge_sets(folder).values():
+    for place in chain.from_iterable(_challenge_sets(folder).values()):
         members = sorted(place.glob("[0-9]*.txt")) if place.is_dir() else [place]
         if not members:
             raise UserError(f"{place} holds no record files.")
@@ -104,7 +103,7 @@ def challenge_records(folder: Path) -> list[Path]:
 
 def challenge_outcomes(folder: Path, are_needed: bool) -> list[Path]:
     files = []
-    for name, place in _challenge_sets(folder).items():
+    for name, (place, *_) in _challenge_sets(folder).items():
         expected = f"Outcomes-{name[-1]}.txt"
         found = _search(place.parent, re.escape(expected), depth=1)
         if are_needed and not found:

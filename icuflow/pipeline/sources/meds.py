@@ -1,136 +1,194 @@
 """Reads a MEDS dataset. Only codes with a known meaning are read, so no other can leak."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from icuflow.errors import UserError
-from icuflow.pipeline.sources.raw_files import RawFile, open_table
+from icuflow.pipeline.concepts import MEDS_MARKS
+from icuflow.pipeline.sources import times
+from icuflow.pipeline.sources.batches import COUNTS, Selection, Tally, typed_batches
+from icuflow.pipeline.sources.raw_files import Opener, RawFile, reading
 from icuflow.pipeline.sources.shards import write_for_sharding
-from icuflow.pipeline.sources.spellings import TYPES
-from icuflow.pipeline.sources.staging import Selection, Tally, typed_batches
+from icuflow.pipeline.sources.spellings import BOUND, TYPES
 from icuflow.pipeline.store.step import Build, Check, Summary
+from icuflow.pipeline.units import AS_DEFINED, plain_unit
 
-Codes = dict[str, dict[str, Any]]
-"""By code: its `concept` or role, with a `scale` and perhaps a `convert`."""
+Meaning = dict[str, Any]
+Codes = dict[str, list[Meaning]]
+"""By code: each `concept` or role that it gives, with the keys of `_MEANING` that it needs."""
 
-# As the standard and its converters for MIMIC-IV write them.
-_USUAL_MARKS = {
-    "MEDS_BIRTH": "birth",
-    "MEDS_DEATH": "death",
-    "GENDER//F": "female",
-    "GENDER//M": "male",
-    "ICU_ADMISSION": "icu_admission",
-    "ICU_DISCHARGE": "icu_discharge",
-    "HOSPITAL_DISCHARGE": "hospital_discharge",
-}
-_ROLES = set(_USUAL_MARKS.values())
+_ROLES = set(MEDS_MARKS.values())
 _EXPORTED = "CONCEPT//"
-_STANDARD = {"subject_id": "integer", "time": "time", "code": "text"}
-_MEANING = {"code": pl.String, "concept": pl.String, "scale": pl.Float64, "convert": pl.String}
+_STANDARD = {"subject_id": "integer", "time": "date", "code": "text"}
+_MEANING = {
+    **dict.fromkeys(["code", "concept", "convert", "stated_unit", "flag_text"], pl.String),
+    **dict.fromkeys(["scale", "delay_hours"], pl.Float64),
+    **dict.fromkeys(["arterial_only", "is_specimen"], pl.Boolean),
+}
+_EXPORT_COLUMNS = {"stay_id": "integer", "exact_value": "number"} | dict.fromkeys(
+    ["measured_at", "known_at", "replaced_at"], "time"
+)
 
 
-def _meaning(code: str, codes: Codes) -> dict[str, Any] | None:
-    """That of the longest listed code that this one starts with, up to a `//`."""
+def _meanings(code: str, codes: Codes) -> list[Meaning]:
+    """Those of the longest listed code that this one starts with, up to a `//`."""
     parts = code.split("//")
     for length in range(len(parts), 0, -1):
-        if meaning := codes.get("//".join(parts[:length])):
-            return meaning
-    return {"concept": code.removeprefix(_EXPORTED)} if code.startswith(_EXPORTED) else None
+        if meanings := codes.get("//".join(parts[:length])):
+            return meanings
+    return [{"concept": code.removeprefix(_EXPORTED)}] if code.startswith(_EXPORTED) else []
 
 
 def _meant_rows(
-    files: list[RawFile], columns: dict[str, str], codes: Codes, are_marks: bool, tally: Tally
+    files: list[RawFile],
+    columns: dict[str, str],
+    meanings_of: Callable[[str], list[Meaning]],
+    tally: Tally,
 ) -> Iterator[pl.DataFrame]:
-    """With each code's meaning. A column that a file lacks is empty."""
+    """A row for each meaning of each code. A column that a file lacks is empty."""
     for file in files:
-        with_meaning = {"scale": 1.0, "convert": None}
-        meanings = [
-            with_meaning | meaning | {"code": code}
-            for code in file.distinct("code")
-            if (meaning := _meaning(code, codes)) and (meaning["concept"] in _ROLES) == are_marks
-        ]
+        with reading(file.path):
+            codes = file.scan(["code"]).drop_nulls().unique().cast(pl.String).collect()["code"]
+        meanings = [{"scale": 1.0} | m | {"code": c} for c in codes for m in meanings_of(c)]
         table = pl.DataFrame(meanings, _MEANING)
         present = {name: kind for name, kind in columns.items() if name in file.names}
         lacking = [pl.lit(None, TYPES[columns[n]]).alias(n) for n in columns if n not in present]
-        selection = Selection("code", table["code"].to_list())
-        for rows in typed_batches(file, present, tally, selection):
+        for rows in typed_batches(file, present, tally, Selection("code", table["code"].to_list())):
             yield rows.with_columns(lacking).join(table, on="code", maintain_order="left")
+    tally.refuse_shifted_times()
 
 
-def stage_marks(build: Build, raw: list[Path], splits: list[Path], codes: Codes) -> Summary:
+def stage_marks(
+    build: Build, raw: list[Path], splits: list[Path], codes: Codes, saved_as: dict[str, Any]
+) -> Summary:
     """Births, deaths, sexes, admissions and discharges, and the dataset's own splits."""
-    files = [open_table(path, list(_STANDARD)) for path in raw]
-    usual = {code: {"concept": role} for code, role in _USUAL_MARKS.items()}
-    columns, tally = (
-        _STANDARD | {"icustay_id": "integer", "stay_id": "integer"},
-        Tally.of(build, files),
-    )
-    types = {
-        "subject_id": "integer",
-        "time": "time",
-        "stay_id": "integer",
-        "role": "text",
-        "split": "text",
-    }
+    opener = Opener(build.scratch, **saved_as)
+    files = [opener.open([path], list(_STANDARD)) for path in raw]
+    columns = _STANDARD | {"icustay_id": "integer", "stay_id": "integer"}
+    tally = Tally.of(build, files, opener.timezone)
+    types = dict.fromkeys(["role", "code", "split"], "text") | columns
+    del types["icustay_id"]
+
+    def roles(code: str) -> list[Meaning]:
+        return [meaning for meaning in _meanings(code, codes) if meaning["concept"] in _ROLES]
+
     parts = [pl.DataFrame(schema={name: TYPES[kind] for name, kind in types.items()})]
-    for rows in _meant_rows(files, columns, usual | codes, True, tally):
+    for rows in _meant_rows(files, columns, roles, tally):
         stay_id = pl.coalesce("icustay_id", "stay_id")
-        parts.append(rows.select("subject_id", "time", stay_id=stay_id, role="concept"))
+        parts.append(rows.select("subject_id", "time", "code", stay_id=stay_id, role="concept"))
     for path in splits:
-        file = open_table(path, ["subject_id", "split"])
+        file = opener.open([path], ["subject_id", "split"])
         parts += typed_batches(file, {"subject_id": "integer", "split": "text"}, tally)
     pl.concat(parts, how="diagonal").drop_nulls("subject_id").write_parquet(build.out)
     return Summary({"raw rows": tally.rows}, checks=[tally.check()])
 
 
 def stage_events(
-    build: Build, raw: list[Path], codes: Codes, concepts: list[str], is_exported: bool
+    build: Build,
+    raw: list[Path],
+    superseded: list[Path],
+    codes: Codes,
+    mapped: list[str],
+    units: dict[str, list[str]],
+    unit_column: str | None,
+    is_exported: bool,
+    saved_as: dict[str, Any],
 ) -> Summary:
-    """A code may also be a concept's own name. An export has columns that restore its events."""
-    files = [open_table(path, [*_STANDARD, "numeric_value"]) for path in raw]
-    columns, tally = _STANDARD | {"numeric_value": "number"}, Tally.of(build, files)
-    restored = {
-        "subject_id": pl.col("subject_id"),
-        "stay_id": pl.lit(None, pl.Int64),
-        "time": pl.col("time"),
-        "replaced_at": pl.lit(None, TYPES["time"]),
-        "value": pl.col("numeric_value"),
-    }
+    """`mapped` are the concepts that the study gave a code, and `units` those of each concept."""
+    opener, unit = Opener(build.scratch, **saved_as), (unit_column or "unit").lower()
+    required = [*_STANDARD, "numeric_value", *[unit] * bool(unit_column)]
+    files = [opener.open([path], required, [unit]) for path in [*raw, *superseded]]
+    tally = Tally.of(build, files, opener.timezone)
+    columns = _STANDARD | {"numeric_value": "number", "text_value": "text", unit: "text"}
     if is_exported:
         ids_are_text = files[0].scan(["source_subject_id"]).collect_schema().dtypes() == [pl.String]
-        columns |= {
-            "source_subject_id": "text" if ids_are_text else "integer",
-            "stay_id": "integer",
-        }
-        columns |= {"measured_at": "time", "replaced_at": "time", "exact_value": "number"}
-        exact, rounded = pl.col("exact_value"), pl.col("numeric_value")
-        is_unedited = exact.cast(pl.Float32) == rounded.cast(pl.Float32)
-        restored = {
-            "subject_id": pl.col("source_subject_id"),
-            "stay_id": pl.col("stay_id"),
-            "time": pl.col("measured_at"),
-            "replaced_at": pl.col("replaced_at"),
-            "value": pl.when(is_unedited).then(exact).otherwise(rounded),
-        }
+        columns |= _EXPORT_COLUMNS | {"source_subject_id": "text" if ids_are_text else "integer"}
+
+    def measurements(code: str) -> list[Meaning]:
+        meanings = [
+            meaning for meaning in _meanings(code, codes) if meaning["concept"] not in _ROLES
+        ]
+        return [m | {"stated_unit": _unit_of(code, m, units, is_exported)} for m in meanings]
 
     def as_events(rows: pl.DataFrame) -> pl.DataFrame:
-        found.update(rows["concept"].unique())
+        values = _restored() if is_exported else _standard()
         return rows.select(
-            "concept", "scale", "convert", meds_id="subject_id", known_at="time", **restored
+            *("concept", "scale", "convert", "arterial_only"),
+            origin=pl.lit("data"),
+            meds_id="subject_id",
+            item="code",
+            unit=pl.coalesce("stated_unit", unit),
+            is_venous=pl.when("is_specimen").then(pl.col("text_value").str.contains("(?i)ven|mix")),
+            has_clock=times.has_clock(pl.col("time")) | is_exported,
+            **values,
         )
 
-    found: set[str] = set()
     empty = pl.DataFrame(schema={name: TYPES[kind] for name, kind in columns.items()} | _MEANING)
-    named = {name: {"concept": name} for name in concepts}
-    batches = map(as_events, _meant_rows(files, columns, named | codes, False, tally))
+    batches = map(as_events, _meant_rows(files, columns, measurements, tally))
     write_for_sharding(build.out, as_events(empty), batches, "meds_id")
-    if not found:
+    counts = _counts(tally.items, codes)
+    Tally.write_counts(build.out, counts)
+    if not (found := set(counts["concept"].drop_nulls())):
         raise UserError(
             f"No code in {raw[0].parent} names a concept. Map some in the source's `codes`."
         )
-    absent = sorted({meaning["concept"] for meaning in codes.values()} - found - _ROLES)
-    mapped = Check("codes_have_rows", not absent, f"no code for: {', '.join(absent) or 'none'}")
-    return Summary({"raw rows": tally.rows}, checks=[tally.check(), mapped])
+    absent = ", ".join(sorted(set(mapped) - found - _ROLES))
+    detail = f"no code for: {absent}" if absent else "every mapped concept has rows"
+    remedy = "Compare the source's `codes` with the dataset's. A key ends where a // does."
+    check = Check("codes_have_rows", not absent, detail, remedy=remedy)
+    return Summary({"raw rows": tally.rows}, checks=[tally.check(), check])
+
+
+def _unit_of(code: str, meaning: Meaning, units: dict[str, list[str]], is_exported: bool) -> Any:
+    """As the study states it, or else as the code's last part does."""
+    if is_exported or meaning.get("convert") or meaning.get("scale", 1) != 1:
+        return AS_DEFINED
+    last = code.rpartition("//")[2]
+    is_unit = plain_unit(last) in map(plain_unit, units.get(meaning["concept"], ()))
+    return meaning.get("unit") or (last if is_unit else meaning.get("usual_unit"))
+
+
+def _standard() -> dict[str, pl.Expr]:
+    text, delay = pl.col("text_value"), (pl.col("delay_hours").fill_null(0) * 3600).cast(pl.Int64)
+    bound = text.str.extract(rf"{BOUND}(\d*\.?\d+)$").cast(pl.Float64)
+    flag = (text == pl.col("flag_text")).cast(pl.Float64)
+    return {
+        "subject_id": pl.col("subject_id"),
+        "stay_id": pl.lit(None, pl.Int64),
+        "time": pl.col("time"),
+        "known_at": pl.col("time") + pl.duration(seconds=delay, time_unit="us"),
+        "replaced_at": pl.lit(None, TYPES["time"]),
+        "value": pl.when(pl.col("flag_text").is_null())
+        .then(pl.coalesce("numeric_value", bound))
+        .otherwise(flag),
+    }
+
+
+def _restored() -> dict[str, pl.Expr]:
+    """An export has columns that give back its events exactly."""
+    exact, rounded = pl.col("exact_value"), pl.col("numeric_value")
+    is_unedited = exact.cast(pl.Float32) == rounded.cast(pl.Float32)
+    return {
+        "subject_id": pl.col("source_subject_id"),
+        "stay_id": pl.col("stay_id"),
+        "time": pl.col("measured_at"),
+        "known_at": pl.coalesce("known_at", "time"),
+        "replaced_at": pl.col("replaced_at"),
+        "value": pl.when(is_unedited).then(exact).otherwise(rounded),
+    }
+
+
+def _counts(rows_by_code: Counter[tuple[str | None, ...]], codes: Codes) -> pl.DataFrame:
+    entries = []
+    for (code,), rows in rows_by_code.items():
+        for meaning in _meanings(code or "", codes) or [{"concept": None}]:
+            entry = {"table": "data", "item": code, "rows": rows}
+            if meaning["concept"] in _ROLES or meaning.get("is_specimen"):
+                entries.append(entry | {"fate": "describes a stay or a specimen"})
+            else:
+                entries.append(entry | {"concept": meaning["concept"]})
+    return pl.DataFrame(entries, COUNTS)

@@ -1,28 +1,32 @@
 """Opens a CSV, Parquet or Excel file as a stream of named columns, or says why it cannot."""
 
+import codecs
 import csv
 import io
+import math
 import re
-from collections.abc import Iterator
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import polars as pl
 from fastexcel import FastExcelError
 from isal import igzip, isal_zlib
 
 from icuflow.errors import UserError
-from icuflow.pipeline.sources.locate import NOT_MIMIC_IV
+from icuflow.pipeline.sources import csv_rows
+from icuflow.pipeline.sources.column_names import refuse_look_alikes, require_columns
 
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 20
 _HEAD_BYTES = 1 << 18
-_LONGEST_ROW_BYTES = 1 << 20
-# Checking all of a 40 GB file would take a quarter as long as reading it.
-_CHECKED_BYTES = 1 << 28
 _LARGEST_WORKBOOK_MB = 200
+# Checking all of a database's 40 GB file would take a quarter as long as reading it.
+DATABASE_BYTES_CHECKED = 1 << 28
 
 
 @dataclass(frozen=True)
@@ -33,14 +37,69 @@ class RawFile:
     separator: str
     likely_rows: float
     _rows: pl.LazyFrame
+    copies: tuple[RawFile, ...] = ()
+    """The same table under other endings, which must hold the same rows."""
 
     def scan(self, columns: list[str]) -> pl.LazyFrame:
         return self._rows.select(pl.nth(self.names.index(name)).alias(name) for name in columns)
 
-    def distinct(self, column: str) -> list[str]:
-        with reading(self.path):
-            values = self.scan([column]).drop_nulls().unique().collect()
-        return values.to_series().cast(pl.String).to_list()
+    @classmethod
+    def stacked(cls, files: list[RawFile], columns: list[str], name_as: str | None) -> RawFile:
+        """One table of many files, in which each file's name may become a column."""
+        parts = [file.scan([c for c in columns if c in file.names]) for file in files]
+        if name_as:
+            names = (pl.lit(file.path.name.partition(".")[0]).alias(name_as) for file in files)
+            parts = list(map(pl.LazyFrame.with_columns, parts, names, strict=True))
+        rows, first = pl.concat(parts, how="diagonal_relaxed"), files[0]
+        total = sum(file.likely_rows for file in files)
+        return cls(first.path.parent, rows.collect_schema().names(), first.separator, total, rows)
+
+
+@dataclass(frozen=True)
+class Opener:
+    """Opens a source's files, by its settings for how they were saved."""
+
+    scratch: Path
+    encoding: str = "utf-8"
+    timezone: str | None = None
+    ignore_columns: Iterable[str] = ()
+    bytes_checked: float = math.inf
+
+    def open(
+        self, copies: list[Path], required: list[str], optional: Iterable[str] = ()
+    ) -> RawFile:
+        """CSV columns come as text: a guessed type rounds late decimals and strips zeros."""
+        file, *others = (self._open(path, required) for path in copies)
+        ignored = {name.lower() for name in self.ignore_columns} - set(required)
+        names = ["" if name in ignored else name for name in file.names]
+        absent = [name for name in optional if name not in names]
+        refuse_look_alikes(file.path, set(names) - {*required, *optional}, absent)
+        require_columns(file.path, names, [name for name in optional if name in names])
+        return replace(file, names=names, copies=tuple(others))
+
+    def ignoring(self, columns: Iterable[str]) -> Opener:
+        return replace(self, ignore_columns=[*self.ignore_columns, *columns])
+
+    def _open(self, path: Path, required: list[str]) -> RawFile:
+        require_no_web_page(path)
+        with reading(path):
+            if path.suffix.lower() == ".parquet":
+                rows = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+                names = _plain(rows.collect_schema().names())
+                require_columns(path, names, required)
+                return RawFile(path, names, ",", rows.select(pl.len()).collect().item(), rows)
+            is_workbook = path.suffix.lower() == ".xlsx"
+            source = _sheet_as_csv(path, required) if is_workbook else self._in_utf8(path)
+            return _open_csv(path, source, required, self.bytes_checked)
+
+    def _in_utf8(self, path: Path) -> Path:
+        """Polars reads no other encoding as a stream."""
+        if codecs.lookup(self.encoding).name.startswith("utf-8"):
+            return path
+        recoded = self.scratch / f"{uuid.uuid4().hex}.csv"
+        with path.open("rb") as stored, recoded.open("w", encoding="utf-8", newline="") as out:
+            shutil.copyfileobj(io.TextIOWrapper(_unpacked(stored), self.encoding, newline=""), out)
+        return recoded
 
 
 @contextmanager
@@ -52,11 +111,14 @@ def reading(path: Path) -> Iterator[None]:
         if isinstance(error, OSError) and (error.errno or "os error" in str(error)):
             raise
         raise UserError(f"{path} is cut off or damaged. Download it again.") from None
-    except (pl.exceptions.ComputeError, csv.Error) as error:
+    except (pl.exceptions.ComputeError, csv.Error, UnicodeError) as error:
         if "os error" in str(error):
             raise
-        if "utf-8" in str(error).lower():
-            raise UserError(f"{path} is not in UTF-8. Save it so, or unpack it.") from None
+        if isinstance(error, UnicodeError) or "utf-8" in str(error).lower():
+            raise UserError(
+                f"{path} is not in the source's `encoding`, which is UTF-8 by default. For Excel's "
+                'CSV on Windows, set encoding = "cp1252". For its Unicode text, set "utf-16".'
+            ) from None
         is_csv = path.suffix.lower() != ".parquet"
         hint = " A row may have an unclosed quote or too many fields." if is_csv else ""
         raise UserError(f"{path} is cut off or damaged.{hint}") from None
@@ -70,33 +132,15 @@ def require_no_web_page(path: Path) -> None:
             )
 
 
-def open_table(path: Path, required: list[str]) -> RawFile:
-    """CSV columns come as text: a guessed type rounds late decimals and strips codes of zeros."""
-    require_no_web_page(path)
-    with reading(path):
-        if path.suffix.lower() == ".parquet":
-            rows = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-            names = _plain(rows.collect_schema().names())
-            _require_columns(path, names, required)
-            return RawFile(path, names, ",", rows.select(pl.len()).collect().item(), rows)
-        is_workbook = path.suffix.lower() == ".xlsx"
-        return _open_csv(path, _sheet_as_csv(path, required) if is_workbook else path, required)
-
-
 def _plain(names: list[str]) -> list[str]:
     return [name.strip().lower() for name in names]
 
 
-def _require_columns(path: Path, names: list[str], required: list[str]) -> None:
-    missing = [name for name in required if name not in names]
-    if missing and {"row_id", "subject_id"} <= set(names):
-        raise UserError(f"{path} has no column {missing[0]}. {NOT_MIMIC_IV}")
-    if missing == required:
-        raise UserError(f"{path} has no header, in UTF-8, with the columns {', '.join(required)}.")
-    if missing:
-        raise UserError(f"{path} has no column {', '.join(missing)}.")
-    if repeated := [name for name in required if names.count(name) > 1]:
-        raise UserError(f"{path} has more than one column {repeated[0]}.")
+def _unpacked(stored: Any) -> Any:
+    """By content, since a browser may unpack a download and keep its name."""
+    is_packed = stored.read(2) == b"\x1f\x8b"
+    stored.seek(0)
+    return igzip.open(stored) if is_packed else stored
 
 
 def _sheet_as_csv(path: Path, required: list[str]) -> bytes:
@@ -113,30 +157,27 @@ def _sheet_as_csv(path: Path, required: list[str]) -> bytes:
     return texts[(found or list(texts))[0]].encode()
 
 
-def _open_csv(path: Path, source: Path | bytes, required: list[str]) -> RawFile:
+def _open_csv(path: Path, source: Path | bytes, required: list[str], checked: float) -> RawFile:
     with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as stored:
-        # A browser may unpack a download and keep its name.
-        is_packed, size = stored.read(2) == b"\x1f\x8b", stored.seek(0, io.SEEK_END)
-        stored.seek(0)
-        file: Any = igzip.open(stored) if is_packed else stored
-        head = file.read(_HEAD_BYTES).decode("utf-8-sig", errors="replace")
+        size = source.stat().st_size if isinstance(source, Path) else len(source)
+        file = _unpacked(stored)
+        head = codecs.getincrementaldecoder("utf-8-sig")().decode(file.read(_HEAD_BYTES))
         line_end = "\r" if "\r" in head and "\n" not in head else "\n"
         line, separator, names = _header(head, line_end, required)
-        _require_columns(path, names, required)
+        require_columns(path, names, required)
         file.seek(0)
-        likely_rows = _count_short_rows(path, file, line_end.encode()) * size / stored.tell()
-        if not is_packed:  # which shows a cut by itself
-            stored.seek(max(0, size - _LONGEST_ROW_BYTES))
+        rows_checked = csv_rows.check_rows(path, file, separator, line_end, checked)
+        likely_rows = rows_checked * size / stored.tell()
+        if file is stored:  # a packed file shows a cut by itself
+            stored.seek(max(0, size - csv_rows.LONGEST_ROW_BYTES))
             last_line = stored.read().rpartition(line_end.encode())[2].decode(errors="replace")
-            _require_whole_row(path, last_line, separator, len(names))
+            csv_rows.require_whole_row(path, last_line, separator, len(names))
     rows = pl.scan_csv(
         source,
         separator=separator,
         eol_char=line_end,
         skip_lines=line,
         infer_schema=False,
-        # Spreadsheets write other encodings, but never pack. Strict reading is a third faster.
-        encoding="utf8" if is_packed else "utf8-lossy",
         glob=False,
     )
     return RawFile(path, names, separator, likely_rows, rows)
@@ -144,7 +185,7 @@ def _open_csv(path: Path, source: Path | bytes, required: list[str]) -> RawFile:
 
 def _header(head: str, line_end: str, required: list[str]) -> tuple[int, str, list[str]]:
     """The line and separator that give the most required columns, past any title."""
-    lines = head[:_HEAD_BYTES].replace("\0", "?").split(line_end)[:_TITLE_ROWS]
+    lines = head[:_HEAD_BYTES].replace("\0", "?").split(line_end, _TITLE_ROWS)[:_TITLE_ROWS]
     candidates = [
         (number, separator, _plain(fields))
         for number, line in enumerate(lines)
@@ -153,22 +194,9 @@ def _header(head: str, line_end: str, required: list[str]) -> tuple[int, str, li
             line[: csv.field_size_limit()].splitlines()[:1], delimiter=separator
         )
     ]
-    return max(candidates, key=lambda found: len({*required} & {*found[2]}), default=(0, ",", []))
-
-
-def _count_short_rows(path: Path, file: IO[bytes], line_end: bytes) -> float:
-    """About how many are in the checked part. The parser would hold an endless one in memory."""
-    is_in_quotes, rows_per_byte = False, 0.0
-    while file.tell() < _CHECKED_BYTES and (block := file.read(_LONGEST_ROW_BYTES)):
-        has_no_end = line_end not in block or (is_in_quotes and b'"' not in block)
-        if has_no_end and len(block) == _LONGEST_ROW_BYTES:
-            raise UserError(f"{path} has a row over the limit of 1 MB, or an unclosed quote.")
-        is_in_quotes ^= block.count(b'"') % 2 == 1
-        rows_per_byte = rows_per_byte or block.count(line_end) / len(block)
-    return rows_per_byte * file.tell()
-
-
-def _require_whole_row(path: Path, line: str, separator: str, columns: int) -> None:
-    for fields in csv.reader(io.StringIO(line.strip(" \r\x1a")), delimiter=separator):
-        if len(fields) < columns or line.count('"') % 2:
-            raise UserError(f"{path} is cut off: it ends in the middle of a row.")
+    # With none required, as where a file's name is its id, the widest line is the header.
+    return max(
+        candidates,
+        key=lambda found: len({*required} & {*found[2]}) if required else len(found[2]),
+        default=(0, ",", []),
+    )

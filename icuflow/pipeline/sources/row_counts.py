@@ -7,6 +7,8 @@ import polars as pl
 from icuflow.pipeline.store.manifest import read_manifest
 from icuflow.pipeline.store.step import Build, Check, Summary
 
+_REMEDY = "Unless you changed the file on purpose, it may be cut off. Download it again."
+
 
 def compare_row_counts(
     build: Build,
@@ -36,5 +38,5 @@ def compare_row_counts(
     return Summary(
         {"release": release or "not recognised"},
         {"row counts": table.to_dicts()},
-        [Check("rows_match_release", not differing, detail)],
+        [Check("rows_match_release", not differing, detail, remedy=_REMEDY)],
     )

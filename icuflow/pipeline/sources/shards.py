@@ -14,6 +14,14 @@ from icuflow.pipeline import database
 _ROWS_PER_GB = 1_500_000
 _ROWS_SORTED_AT_ONCE = 4_000_000
 ROW_GROUP_ROWS = 122_880  # DuckDB's own
+_WHOLE_ADMISSIONS = """
+    WITH spans AS (
+        SELECT min(patientunitstayid) AS low, max(patientunitstayid) AS high
+        FROM unit_stays GROUP BY admission_id),
+    gaps AS (
+        SELECT low FROM spans
+        QUALIFY low > max(high) OVER (ORDER BY low ROWS UNBOUNDED PRECEDING EXCLUDE CURRENT ROW))
+    SELECT low FROM unnest(?) AS cuts (cut) ASOF JOIN gaps ON cut <= low"""
 
 
 def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
@@ -62,9 +70,12 @@ def count(tables: Iterable[Path], memory_gb: float) -> int:
 
 
 def conditions(
-    db: database.Connection, tables: Iterable[Path], key: str, memory_gb: float
+    db: database.Connection, tables: Iterable[Path], key: str, memory_gb: float, has_units: bool
 ) -> list[str]:
-    """SQL for each shard. Together they take every row once."""
+    """SQL for each shard. Together they take every row once.
+
+    With the table `unit_stays`, the rows of one hospital stay are never parted.
+    """
     sizes = {path: pq.read_metadata(path).num_rows for path in tables}
     if (shards := count(sizes, memory_gb)) == 1:
         return ["true"]
@@ -72,6 +83,8 @@ def conditions(
     shares = [shard / shards for shard in range(1, shards)]
     sample = largest.select(key).filter(f"random() < {200_000 / max(sizes.values())}")
     [(cuts,)] = sample.aggregate(f"quantile_disc({key}, {shares})").fetchall()
+    if has_units and cuts:
+        cuts = [cut for (cut,) in db.execute(_WHOLE_ADMISSIONS, [cuts]).fetchall()]
     first, *_, last = cuts = [*sorted(set(cuts or [0])), 2**63 - 1]
     between = [f"{key} >= {low} AND {key} < {high}" for low, high in pairwise(cuts)]
     return [f"{key} < {first} OR {key} = {last} OR {key} IS NULL", *between]

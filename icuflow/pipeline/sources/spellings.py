@@ -3,34 +3,33 @@
 What one value leaves open, such as 01/02/2150 or 1,250, the file's other values must settle.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import polars as pl
 
 from icuflow.errors import UserError
+from icuflow.pipeline.sources import times
 from icuflow.pipeline.sources.raw_files import RawFile
 
 TYPES = {
     "integer": pl.Int64(),
     "number": pl.Float64(),
     "time": pl.Datetime("us"),
+    "date": pl.Datetime("us"),  # a time that may lack its clock
+    "moment": pl.Datetime("us"),  # the same, with a bare date as its day's end
     "text": pl.String(),
+    "name": pl.String(),  # text in which NA is a word
 }
-EXPECTED = {
-    "integer": "whole numbers",
-    "number": "numbers",
-    "time": "times with a four-digit year, like 2150-01-31 14:05:00 (numbers need a time_unit)",
-}
+_TIMES = ("time", "date", "moment")
+EXPECTED = {"integer": "whole numbers", "number": "numbers"} | dict.fromkeys(
+    _TIMES, "times with a four-digit year, like 2150-01-31 14:05:00 (numbers need a time_unit)"
+)
 # How R, Postgres, pandas and Excel write an empty value.
 _EMPTY = ["", "NA", "N/A", "#N/A", "<NA>", "NULL", "null", "\\N", "NaN", "nan", "NaT"]
 _ROWS_OF_EVIDENCE = 1_000_000
-_TIME = (
-    r"(?i)^(?<date>.*?)(?:[ T:,]+(?<clock>\d\d?:\d\d[\d:.]*(?: ?[AP]M)?)"
-    r" ?(?:Z|UTC|(?<hours>[+-]\d\d):?(?<minutes>\d\d)?)?)?$"
-)
-_CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%p", "%I:%M%p")
-_YEAR_LAST = r"^\s*\d\d?[-/.]\d\d?[-/.]\d{4}"
+BOUND = r"(?i)^(?:[<>]=?|[≤≥]|less than|greater than)\s*"
+"""What comes before a result past an assay's limit. The limit is taken as the value."""
 
 
 def _grouped(mark: str) -> str:
@@ -42,32 +41,46 @@ class Spellings:
     file: RawFile
     kinds: dict[str, str]
     """By column."""
+    timezone: str | None = None
+    clocks: set[str] = field(default_factory=set)
+    """Those that the times so far were on, if no timezone has put them on one."""
 
     def parse(self, raw: pl.Series) -> tuple[pl.Series, int]:
         """The typed values, and how many were neither empty nor of their column's type."""
         kind, column = self.kinds[raw.name], pl.col(raw.name)
         if raw.dtype == TYPES["integer"] == TYPES[kind]:
             return raw, 0
-        if kind == "time" and raw.dtype.is_temporal():
-            return raw.cast(TYPES["time"]), 0
-        text = raw.cast(pl.String)
+        if kind in _TIMES and raw.dtype.is_temporal():
+            return self._times(times.parts_of_typed(raw), kind).alias(raw.name), 0
+        text, is_text = raw.cast(pl.String), TYPES[kind] == pl.String
         might_group = kind == "number" and self.file.separator != "," and self._marks == {","}
-        if kind != "text" and not might_group:
+        if not is_text and not might_group:
             values = text.to_frame().select(_as_published(column, kind)).to_series()
             if values.null_count() == text.null_count():
+                if kind in _TIMES and values.count() and not self.timezone:
+                    self.clocks.add("plain")
                 return values, 0
         text = text.str.strip_chars()
-        text = text.set(text.is_in(_EMPTY).fill_null(False), None)
-        if kind == "text":
+        text = text.set(text.is_in([""] if kind == "name" else _EMPTY).fill_null(False), None)
+        if is_text:
             return text, 0
         text = text.str.normalize("NFKC")
-        values = self._times(text) if kind == "time" else self._numbers(text, kind)
+        if kind in _TIMES:
+            order = self._day_and_month if text.str.contains(times.YEAR_LAST).any() else None
+            values = self._times(times.parts_of_text(text, order), kind)
+        else:
+            values = self._numbers(text.str.replace(BOUND, "") if kind == "number" else text, kind)
         return values.alias(raw.name), values.null_count() - text.null_count()
 
-    def _evidence(self, kind: str) -> pl.Series:
-        columns = [name for name in self.kinds if self.kinds[name] == kind]
+    def _times(self, parts: pl.DataFrame, kind: str) -> pl.Series:
+        if not self.timezone:
+            self.clocks.update(times.clocks_of(parts))
+        return times.on_one_clock(parts, self.timezone, marks_dates=kind == "moment")
+
+    def _evidence(self, *kinds: str) -> pl.Series:
+        columns = [name for name in self.kinds if self.kinds[name] in kinds]
         rows = self.file.scan(columns).head(_ROWS_OF_EVIDENCE).cast(pl.String).collect()
-        return pl.concat(rows.get_columns()).unique().str.strip_chars()
+        return pl.concat(rows.get_columns()).unique().str.strip_chars().str.replace(BOUND, "")
 
     @cached_property
     def _marks(self) -> set[str]:
@@ -102,8 +115,8 @@ class Spellings:
 
     @cached_property
     def _day_and_month(self) -> str:
-        dates = self._evidence("time")
-        dates = dates.filter(dates.str.contains(_YEAR_LAST))
+        dates = self._evidence(*_TIMES)
+        dates = dates.filter(dates.str.contains(times.YEAR_LAST))
         first, second = (dates.str.extract(rf"^{p}(\d+)").cast(int) for p in ("", r"\d+\D"))
         is_day_first = (first > 12).any() or dates.str.contains(r"^\d+\.").any()
         if is_day_first == (second > 12).any() and (first != second).any():
@@ -113,31 +126,9 @@ class Spellings:
             )
         return "%d %m %Y" if is_day_first else "%m %d %Y"
 
-    def _times(self, text: pl.Series) -> pl.Series:
-        """A time with an offset becomes UTC."""
-        dates = {r"^\d{4} ": "%Y %m %d", r"^\d{8}$": "%Y%m%d", r"^\d\d\D{3}\d{4}$": "%d%b%Y"}
-        dates |= {r"^\d+ \D+ \d{4}$": "%d %B %Y", r"^\D+ \d+ \d{4}$": "%B %d %Y"}
-        if text.str.contains(_YEAR_LAST).any():
-            dates[r"^\d\d? \d\d? \d{4}$"] = self._day_and_month
-        parts = text.str.extract_groups(_TIME).struct.unnest()
-        parts = parts.with_columns(
-            pl.col("date").str.replace_all(r"[-/., ]+", " "),
-            pl.col("clock").str.replace(" ", "").fill_null("00:00"),
-            minutes=pl.col("hours").str.head(1) + pl.col("minutes"),
-        )
-        date, clock = pl.col("date"), pl.col("clock")
-        day = pl.coalesce(
-            pl.when(date.str.contains(shape)).then(date).str.to_date(spelling, strict=False)
-            for shape, spelling in dates.items()
-        )
-        time = pl.coalesce(clock.str.to_time(spelling, strict=False) for spelling in _CLOCKS)
-        hours, minutes = (pl.col(name).cast(int).fill_null(0) for name in ("hours", "minutes"))
-        offset = pl.duration(hours=hours, minutes=minutes, time_unit="us")
-        return parts.select(day.dt.combine(time, "us") - offset).to_series()
-
 
 def _as_published(text: pl.Expr, kind: str) -> pl.Expr:
-    if kind == "time":
+    if kind in _TIMES:
         time = text.str.to_datetime("%Y-%m-%d %H:%M:%S", time_unit="us", strict=False)
         return pl.when(text.str.len_bytes() == len("2150-01-31 14:05:00")).then(time)
     values = text.cast(TYPES[kind], strict=False)

@@ -29,7 +29,7 @@ from icuflow.pipeline.study import Study
 
 class BrokenRule(UserError):
     def __init__(self, check: Check) -> None:
-        super().__init__(f"The check {check.name} failed: {check.detail}")
+        super().__init__(f"The check {check.name} failed: {check.message}")
         self.check = check
 
 
@@ -52,7 +52,7 @@ class Builder:
             return True
         # A changed file that led to equal content leaves the output as it is, with a new origin.
         manifest = self.workspace.manifest(step)
-        lineage = self._lineage(step, manifest.recipe, manifest.libraries)
+        lineage = self._lineage(step, manifest.recipe, manifest.libraries, manifest.summary)
         if lineage != manifest.lineage:
             self.workspace.record(step, replace(manifest, lineage=lineage))
         return False
@@ -96,7 +96,7 @@ class Builder:
             seconds=round(time.monotonic() - started, 2),
             files=published,
             summary=summary,
-            lineage=self._lineage(step, recipe, library_versions()),
+            lineage=self._lineage(step, recipe, library_versions(), summary),
         )
         self.workspace.record(step, manifest)
 
@@ -130,7 +130,7 @@ class Builder:
         return described
 
     def _lineage(
-        self, step: Step, recipe: Recipe, libraries: dict[str, str]
+        self, step: Step, recipe: Recipe, libraries: dict[str, str], summary: Summary
     ) -> dict[str, dict[str, Any]]:
         raw = {table.name: recipe.inputs[table.name] for table in raw_tables([step])}
         steps: dict[str, Any] = {}
@@ -141,6 +141,8 @@ class Builder:
                 steps |= inherited["steps"]
         code = files.digest_of(recipe.code)[:16]
         steps[step.name] = {"code": code, "libraries": libraries, "settings": recipe.settings}
+        if summary.notes:
+            steps[step.name]["notes"] = summary.notes
         return {"raw": raw, "steps": steps}
 
 

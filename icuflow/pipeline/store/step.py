@@ -97,6 +97,12 @@ class Check:
     detail: str
     is_hard: bool = False
     """A failed hard check keeps the output from being published."""
+    remedy: str = ""
+    """Why it may have failed, and what to do."""
+
+    @property
+    def message(self) -> str:
+        return self.detail if self.passed or not self.remedy else f"{self.detail}. {self.remedy}"
 
 
 @dataclass(frozen=True)
@@ -106,3 +112,7 @@ class Summary:
     facts: dict[str, int | float | str] = field(default_factory=dict)
     tables: dict[str, Rows] = field(default_factory=dict)
     checks: list[Check] = field(default_factory=list)
+
+    @property
+    def notes(self) -> list[str]:
+        return [check.message for check in self.checks if not check.passed]

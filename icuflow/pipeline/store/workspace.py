@@ -24,6 +24,8 @@ class Status:
     state: Literal["up to date", "will run", "may run"]
     """A step may run when one above it runs: only if that one's content changes."""
     reasons: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What the checks found, if the step is up to date."""
 
     @property
     def is_current(self) -> bool:
@@ -113,7 +115,7 @@ class Workspace:
 
     def _status(self, step: Step) -> Status:
         if step in self._current:
-            return Status("up to date")
+            return Status("up to date", notes=tuple(self._current[step].summary.notes))
         stored = self.stored_manifest(step)
         if stored is None:
             return Status("will run", ("not built yet",))
@@ -128,7 +130,7 @@ class Workspace:
         if awaited:
             return Status("may run", (f"after {', '.join(p.name for p in awaited)}",))
         self._current[step] = stored
-        return Status("up to date")
+        return self._status(step)
 
     def _damage(self, manifest: Manifest) -> list[str]:
         found = []

@@ -5,7 +5,8 @@ SELECT
     NULL::BIGINT AS birth_year,
     min(set_name) AS "group",
     NULL::TIMESTAMP AS failed_at,
-    NULL::TIMESTAMP AS followed_until
+    NULL::TIMESTAMP AS followed_until,
+    NULL::TIMESTAMP AS died_at
 FROM raw_records
 GROUP BY recordid
 ORDER BY recordid

@@ -6,8 +6,9 @@ SELECT
     intime + to_minutes(minute) AS time,
     time AS known_at,
     items.concept,
-    in_clinical_units(raw_records.value, items) AS value
+    in_clinical_units(raw_records.value, items) AS value,
+    CASE WHEN raw_records.value = -1 THEN 'marked as missing' END AS problem,
+    items.item
 FROM raw_records
 JOIN items ON items.table = 'records' AND items.item = parameter
-JOIN stays ON stay_id = recordid
-WHERE raw_records.value IS DISTINCT FROM -1
+LEFT JOIN stays ON stay_id = recordid

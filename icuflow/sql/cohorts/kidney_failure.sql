@@ -1,7 +1,9 @@
 -- One row per person with measurements, with the first rule that excludes them, if any.
 -- The visits start at an adult's first measurement after CKD or a risk factor is known.
--- The label is kidney failure within the horizon after the last visit. A negative needs evidence of
--- follow-up to the horizon's end: the user's own, or else a later measurement or diagnosis.
+-- The label is kidney failure within the horizon after the last visit. A negative needs a death
+-- without failure, or evidence of follow-up to the horizon's end: the user's own, or else a later
+-- measurement or diagnosis. Where failure is read from codes, so is KDIGO's stage 5: an eGFR under
+-- 15 for 90 days with none above it between, dated when that is seen.
 -- Scoring needs no label, but the record must reach the last visit.
 WITH eligible_days AS (
     SELECT subject_id, day, age
@@ -43,17 +45,42 @@ coded AS (
     GROUP BY subject_id
 ),
 
+egfr AS (
+    SELECT
+        subject_id,
+        time,
+        known_at,
+        value < 15 AS is_low,
+        count(*) FILTER (value >= 15) OVER (PARTITION BY subject_id ORDER BY known_at) AS spell
+    FROM events
+    WHERE concept = 'egfr' AND replaced_at IS NULL AND $needs_diagnosis AND $low_egfr_is_failure
+        AND subject_id IN (SELECT subject_id FROM events WHERE concept = 'egfr' AND value < 15)
+),
+
+sustained AS (
+    SELECT subject_id, min(known_at)::DATE AS failure_measured
+    FROM (
+        FROM egfr
+        WHERE is_low
+        QUALIFY time::DATE - min(time::DATE) OVER (PARTITION BY subject_id, spell ORDER BY known_at) >= 90
+    )
+    GROUP BY subject_id
+),
+
 followed AS (
     SELECT
         *,
-        coalesce(failed_at::DATE, failure_coded) AS failed_on,
+        coalesce(failed_at::DATE, least(failure_coded, failure_measured)) AS failed_on,
         CASE WHEN $needs_diagnosis THEN greatest(last_measured, last_coded) ELSE followed_until::DATE END
             AS followed_to,
+        -- A date of death well before the last measurement is a contradiction.
+        CASE WHEN died_at::DATE >= last_measured - 2 THEN died_at::DATE END AS died_on,
         predicted_on + $horizon_days::INTEGER AS horizon_end
     FROM seen
     JOIN patients USING (subject_id)
     LEFT JOIN windows USING (subject_id)
     LEFT JOIN coded USING (subject_id)
+    LEFT JOIN sustained USING (subject_id)
 )
 
 SELECT
@@ -67,11 +94,13 @@ SELECT
     CASE
         WHEN starts_on IS NULL THEN 'not_eligible'
         WHEN failed_on <= predicted_on THEN 'has_failure'
+        WHEN died_on <= predicted_on THEN 'died'
         WHEN visits_made < $min_visits THEN 'few_visits'
         WHEN $is_scoring THEN
             CASE WHEN greatest(last_measured, last_coded, followed_to) <= predicted_on - $days_per_visit::INTEGER
                 THEN 'too_recent'
             END
-        WHEN label = 0 AND (followed_to >= horizon_end) IS NOT true THEN 'short_follow_up'
+        WHEN label = 0 AND (followed_to >= horizon_end OR died_on <= horizon_end) IS NOT true
+            THEN 'short_follow_up'
     END AS exclusion
 FROM followed

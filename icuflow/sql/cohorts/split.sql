@@ -1,23 +1,22 @@
 -- One row per person, with their split and fold. Key: subject_id.
 -- People are ranked within their stratum by a seeded hash of their id, so row order does not
--- matter and new data moves few of them. Given test groups, those groups are the test set, and
--- the rest is divided between training and validation in the usual ratio.
+-- matter and new data moves few of them. Some may have a `given` split, by their group. The rest is
+-- then divided between the other splits in the usual ratio, as `span` says.
 WITH ranked AS (
     SELECT
         subject_id,
-        is_held_out,
+        given,
         (row_number() OVER (peers ORDER BY md5($seed::TEXT || ':' || subject_id)) - 0.5)
-            / count(*) OVER peers
-            * CASE WHEN $has_test_groups THEN $train + $validation ELSE 1 END AS position
+            / count(*) OVER peers * $span AS position
     FROM people
-    WINDOW peers AS (PARTITION BY stratum, is_held_out)
+    WINDOW peers AS (PARTITION BY stratum, given)
 )
 
 SELECT
     subject_id,
     CASE
         WHEN $is_external THEN 'external'
-        WHEN is_held_out THEN 'test'
+        WHEN given IS NOT NULL THEN given
         WHEN position < $train THEN 'train'
         WHEN position < $train + $validation THEN 'validation'
         ELSE 'test'

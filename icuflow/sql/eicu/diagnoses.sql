@@ -8,7 +8,7 @@ WITH codes AS (
 
 entries AS (
     SELECT
-        patientunitstayid AS stay_id,
+        patientunitstayid,
         diagnosisoffset AS minute,
         CASE WHEN regexp_matches(dotted, '^(\d|E\d{3}|V\d\d(\.\d{1,2})?$)') THEN 'icd9' ELSE 'icd10' END
             AS system,
@@ -25,10 +25,10 @@ entries AS (
 
 SELECT
     subject_id,
-    intime + to_minutes(minute) AS known_at,
-    intime + INTERVAL 5 YEAR AS expires_at,
+    entered_at(unit_stays, minute, NULL) AS known_at,
+    starts_at + INTERVAL 5 YEAR AS expires_at,
     system,
     code
 FROM entries
-JOIN stays USING (stay_id)
+JOIN unit_stays USING (patientunitstayid)
 ORDER BY ALL

@@ -1,4 +1,4 @@
--- One row per stay, time and concept, with the volumes added up.
+-- One row per charted volume and concept, known once it was entered.
 WITH paths AS (
     SELECT cellpath, items
     FROM (SELECT DISTINCT cellpath FROM raw_intakeOutput)
@@ -11,12 +11,13 @@ WITH paths AS (
 SELECT
     subject_id,
     stay_id,
-    intime + to_minutes(intakeoutputoffset) AS time,
-    intime + to_minutes(intakeoutputoffset) AS known_at,
+    starts_at + to_minutes(intakeoutputoffset) AS time,
+    entered_at(unit_stays, intakeoutputoffset, intakeoutputentryoffset) AS known_at,
     items.concept AS concept,
-    exact_sum(in_clinical_units(cellvaluenumeric, items)) AS value,
-    count(*) AS readings
+    in_clinical_units(cellvaluenumeric, items) AS value,
+    cellpath AS item,
+    items.scale < 0 AS is_inflow,
+    items.priority AS priority
 FROM raw_intakeOutput
 JOIN paths USING (cellpath)
-LEFT JOIN stays ON stay_id = patientunitstayid
-GROUP BY ALL
+LEFT JOIN unit_stays USING (patientunitstayid)

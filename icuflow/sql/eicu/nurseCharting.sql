@@ -1,14 +1,19 @@
--- One row per charted value and concept. Values are free text; those that are no number are counted.
+-- One row per charted value and concept, known once it was entered.
+-- Values are free text: a number, or a word that the concept's item gives a number for.
 SELECT
     subject_id,
     stay_id,
-    intime + to_minutes(nursingchartoffset) AS time,
-    time AS known_at,
+    starts_at + to_minutes(nursingchartoffset) AS time,
+    entered_at(unit_stays, nursingchartoffset, nursingchartentryoffset) AS known_at,
     items.concept,
-    in_clinical_units(number_in(nursingchartvalue), items) AS value
+    in_clinical_units(coalesce(words.number, number_in(nursingchartvalue)), items) AS value,
+    items.item,
+    items.priority
 FROM raw_nurseCharting
 JOIN items
     ON items.table = 'nurseCharting'
     AND items.item = nursingchartcelltypevallabel
     AND coalesce(items.label = nursingchartcelltypevalname, items.label IS NULL)
-LEFT JOIN stays ON stay_id = patientunitstayid
+LEFT JOIN words
+    ON words.item = items.item AND words.concept = items.concept::TEXT AND word = lower(nursingchartvalue)
+LEFT JOIN unit_stays USING (patientunitstayid)

@@ -7,7 +7,8 @@ SELECT
     NULL::BIGINT AS birth_year,
     first("group" ORDER BY intime, stay_id) AS "group",
     NULL::TIMESTAMP AS failed_at,
-    NULL::TIMESTAMP AS followed_until
+    NULL::TIMESTAMP AS followed_until,
+    min(discharged_at) FILTER (died_in_hospital) AS died_at
 FROM stays
 JOIN raw_patient ON patientunitstayid = stay_id
 GROUP BY subject_id

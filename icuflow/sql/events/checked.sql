@@ -1,6 +1,7 @@
--- One row per reading of any source table, with the reason to drop it, if there is one.
--- `readings` is the number of raw values behind the row.
+-- One row per reading of any source table, with the reason to leave it out, if there is one.
+-- `readings` is the number of raw values behind the row. A volume's range is that of one hour's.
 SELECT
+    origin,
     subject_id,
     stay_id,
     time,
@@ -9,13 +10,14 @@ SELECT
     concept,
     value,
     CASE
+        WHEN problem IS NOT NULL THEN problem
         WHEN patients.subject_id IS NULL THEN 'unknown patient'
         WHEN value IS NULL OR isnan(value) THEN 'not a number'
         WHEN time IS NULL OR known_at IS NULL THEN 'no time'
-        WHEN problem IS NOT NULL THEN problem
-        WHEN NOT is_valid(value, concepts) THEN 'out of range'
+        WHEN NOT is_valid(value / coalesce(hours_covered, 1), concepts) THEN 'out of range'
     END AS problem,
-    coalesce(readings, 1) AS readings
+    coalesce(readings, 1) AS readings,
+    priority
 FROM readings
 JOIN concepts USING (concept)
 LEFT JOIN patients USING (subject_id)

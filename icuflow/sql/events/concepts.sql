@@ -6,3 +6,5 @@ CREATE TABLE concepts AS SELECT * REPLACE (concept::concept_name AS concept) FRO
 
 CREATE TABLE items AS
 SELECT * REPLACE (concept::concept_name AS concept) FROM listed_items JOIN ranges USING (concept);
+
+CREATE TYPE origin_name AS ENUM (FROM origins);

@@ -1,15 +1,60 @@
--- One row per value that was measured in a stay's window and known when the window ended.
--- Every representation is made from this table, so this is where the future is shut out.
--- An event filed under another stay is left out: its presence would reveal a readmission.
+-- One row per value that was measured in a stay's window, or in the look-back before it, and known
+-- when the window ended. Every representation is made from this table, so this is where the future
+-- is shut out. An event filed under a later stay is left out: its presence would reveal a readmission.
+-- A bare date is taken for its midnight, but one of the day of admission is never too early.
+WITH known AS (
+    SELECT
+        cohort.stay_id,
+        events.concept,
+        list_contains($summed::TEXT[], events.concept) AS is_volume,
+        epoch(CASE WHEN is_volume AND known_at = day_end(time) THEN known_at ELSE time END - cohort.intime)
+            / 3600 AS hours,
+        events.value
+    FROM events
+    JOIN cohort USING (subject_id)
+    LEFT JOIN stays AS filed ON filed.stay_id = events.stay_id
+    WHERE time <= cohort.predicted_at
+        AND CASE WHEN time = cohort.intime::DATE AND known_at >= cohort.intime THEN known_at ELSE time END
+            >= cohort.intime - to_seconds(3600 * $look_back_hours)
+        AND was_known(known_at, replaced_at, cohort.predicted_at)
+        AND (events.stay_id IS NULL OR events.stay_id = cohort.stay_id OR filed.intime < cohort.intime)
+        AND events.concept IN (SELECT unnest($concepts))
+),
+
+-- A volume covers the steps since the entry before, for up to a day, and is spread evenly over them.
+entries AS (
+    SELECT
+        stay_id,
+        concept,
+        least(floor(hours / $width), $steps - 1)::BIGINT AS step,
+        max(hours) AS hours,
+        exact_sum(value) AS volume
+    FROM known
+    WHERE is_volume AND hours >= 0 AND $spreads_volumes
+    GROUP BY ALL
+),
+
+covering AS (
+    SELECT
+        *,
+        least(
+            step - coalesce(lag(step) OVER (PARTITION BY stay_id, concept ORDER BY step), -1),
+            ceil(24 / $width)::BIGINT
+        ) AS steps
+    FROM entries
+)
+
+SELECT stay_id, concept, hours, value
+FROM known
+WHERE NOT is_volume OR (hours >= 0 AND NOT $spreads_volumes)
+UNION ALL
 SELECT
-    cohort.stay_id,
-    events.concept,
-    epoch(events.time - cohort.intime) / 3600 AS hours,
-    events.value
-FROM events
-JOIN cohort USING (subject_id)
-WHERE events.time BETWEEN cohort.intime AND cohort.predicted_at
-    AND was_known(events.known_at, events.replaced_at, cohort.predicted_at)
-    AND coalesce(events.stay_id = cohort.stay_id, true)
-    AND events.concept IN (SELECT unnest($concepts))
+    stay_id,
+    concept,
+    CASE WHEN back = 0 THEN hours ELSE (step - back + 0.5) * $width END,
+    -- Shares in 256ths are exact, so they add up to the volume.
+    CASE WHEN back = 0 THEN volume - (steps - 1) * floor(256 * volume / steps) / 256
+        ELSE floor(256 * volume / steps) / 256
+    END
+FROM covering, unnest(range(steps)) AS earlier (back)
 ORDER BY ALL

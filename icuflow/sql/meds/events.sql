@@ -1,10 +1,29 @@
--- One row per value of a code that is read. MEDS has one time for each, so it is known then.
+-- One row per value of a code that is read, in our unit. MEDS has one time for each, so it is known
+-- then, or at the end of its day if all of its concept's times are midnight.
+-- MEDS does not link a blood gas to its specimen, so the nearest type within 15 minutes counts.
+WITH venous AS (
+    SELECT gas.meds_id, gas.time, first(specimen.known_at ORDER BY specimen.is_venous DESC, specimen.time) AS typed_at,
+        bool_or(specimen.is_venous) AS is_venous
+    FROM (SELECT DISTINCT meds_id, time FROM raw_events WHERE arterial_only) AS gas
+    JOIN (FROM raw_events WHERE is_venous IS NOT NULL) AS specimen
+        ON gas.meds_id = specimen.meds_id AND abs(epoch(gas.time - specimen.time)) <= 900
+    GROUP BY gas.meds_id, gas.time, abs(epoch(gas.time - specimen.time))
+    QUALIFY row_number() OVER (PARTITION BY gas.meds_id, gas.time ORDER BY abs(epoch(gas.time - specimen.time))) = 1
+)
+
 SELECT
+    raw_events.origin::origin_name AS origin,
     subject_id,
     stay_id,
-    time,
-    known_at,
-    replaced_at,
-    concept::concept_name AS concept,
-    in_clinical_units(value, raw_events) AS value
+    raw_events.time,
+    CASE WHEN series.has_clock THEN known_at ELSE greatest(known_at, day_end(raw_events.time)) END
+        AS known_at,
+    CASE WHEN arterial_only AND venous.is_venous THEN typed_at ELSE replaced_at END AS replaced_at,
+    raw_events.concept::concept_name AS concept,
+    in_clinical_units(in_our_unit(value, series), raw_events) AS value,
+    CASE WHEN arterial_only AND venous.is_venous AND typed_at <= known_at THEN 'venous' END AS problem,
+    item,
+    scale < 0 AS is_inflow
 FROM raw_events
+JOIN series ON series.concept = raw_events.concept AND series.unit IS NOT DISTINCT FROM raw_events.unit
+LEFT JOIN venous USING (meds_id, time)

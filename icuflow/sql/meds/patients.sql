@@ -5,7 +5,8 @@ SELECT
     year(min(time) FILTER (role = 'birth')) AS birth_year,
     min(split) AS "group",
     NULL::TIMESTAMP AS failed_at,
-    NULL::TIMESTAMP AS followed_until
+    NULL::TIMESTAMP AS followed_until,
+    min(CASE WHEN time = time::DATE THEN day_end(time) ELSE time END) FILTER (role = 'death') AS died_at
 FROM (FROM raw_marks UNION ALL BY NAME SELECT DISTINCT subject_id FROM raw_events)
 GROUP BY subject_id
 ORDER BY subject_id

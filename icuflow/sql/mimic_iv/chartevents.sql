@@ -7,8 +7,9 @@ SELECT
     charttime AS known_at,
     items.concept,
     CASE
-        WHEN items.flag_text IS NULL THEN in_clinical_units(valuenum, items)
+        WHEN items.flag_text IS NULL THEN in_clinical_units(coalesce(valuenum, bound_in(raw_chartevents.value)), items)
         ELSE (raw_chartevents.value = items.flag_text)::DOUBLE
-    END AS value
+    END AS value,
+    items.item
 FROM raw_chartevents
 JOIN items ON items.table = 'chartevents' AND try_cast(items.item AS BIGINT) = itemid

@@ -1,11 +1,10 @@
 -- One row per person, whose one stay begins at `intime` or else at their first event. Key: stay_id.
--- Without an `outtime` column, the user has chosen people who stay for the whole window.
 SELECT
     subject_id,
     stay_id,
     stay_id AS admission_id,
     coalesce(raw_patients.intime, first_event) AS intime,
-    CASE WHEN has_outtime THEN raw_patients.outtime ELSE TIMESTAMP '9999-01-01' END AS outtime,
+    raw_patients.outtime,
     NULL::TIMESTAMP AS discharged_at,
     died AS died_in_hospital,
     NULL::BOOLEAN AS died_in_unit,

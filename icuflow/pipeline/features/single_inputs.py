@@ -1,0 +1,71 @@
+"""Finds an input that gives the label away by itself, which in clinical data means a leak."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from icuflow.pipeline.features.observations import Series
+from icuflow.pipeline.settings import require_known
+from icuflow.pipeline.store.step import Check
+
+_HIGHEST_AUROC = 0.98
+_FEWEST_OF_AN_OUTCOME = 20
+_STATIC = ("age", "sex", "unit_type")
+
+
+def check_single_inputs(
+    training: pl.DataFrame, series: Series, concepts: list[str], trusted: list[str], may_leak: bool
+) -> Check:
+    require_known("trusted_inputs", trusted, [*concepts, *_STATIC])
+    label = training["label"].to_numpy() == 1
+    found: dict[str, str] = {}
+    for name, what, values in _inputs(training, series, concepts):
+        is_measured = ~np.isnan(values)
+        if name not in (*trusted, *found):
+            auroc, lowest = _auroc_with_lower_bound(values[is_measured], label[is_measured])
+            if lowest > _HIGHEST_AUROC:
+                found[name] = f"{name} ({what}: AUROC {auroc:.3f})"
+    detail = f"by itself, each of these gives the label away: {', '.join(found.values())}"
+    remedy = (
+        "It is probably the label, or was recorded after the outcome. Check its times, or add it "
+        "to the source's label_only or the task's exclude_concepts. If it really is known at the "
+        f"prediction time, add trusted_inputs = {[*trusted, *found]} to the task."
+    )
+    detail = detail if found else "no input alone comes near the label"
+    return Check("no_input_gives_the_label_away", not found, detail, not may_leak, remedy)
+
+
+def _inputs(
+    training: pl.DataFrame, series: Series, concepts: list[str]
+) -> Iterator[tuple[str, str, np.ndarray]]:
+    """Each by stay, and NaN where there is nothing to go by."""
+    statistics = series.statistics(series.values) | {
+        "first": series.values[series.starts],
+        "time of the first": series.elapsed[series.starts],
+        "time of the last": series.elapsed[series.ends],
+    }
+    for index, concept in enumerate(concepts):
+        rows = np.flatnonzero(series.variable == index)
+        for what, by_series in statistics.items():
+            values = np.full(training.height, 0.0 if what == "count" else np.nan)
+            values[series.stay[rows]] = by_series[rows]
+            yield concept, what, values
+    yield "age", "value", training["age"].to_numpy().astype(float)
+    for name in set(_STATIC[1:]) & set(training.columns):
+        for level in training[name].drop_nulls().unique().sort():
+            yield name, level, (training[name] == level).cast(pl.Float64).to_numpy()
+
+
+def _auroc_with_lower_bound(values: np.ndarray, label: np.ndarray) -> tuple[float, float]:
+    """In whichever direction is the better, with DeLong's 95% interval."""
+    cases, others = np.sort(values[label]), np.sort(values[~label])
+    if min(len(cases), len(others)) < _FEWEST_OF_AN_OUTCOME:
+        return 0.5, 0.0
+
+    def shares_below(these: np.ndarray, among: np.ndarray) -> np.ndarray:
+        return (among.searchsorted(these) + among.searchsorted(these, "right")) / (2 * len(among))
+
+    placements = shares_below(cases, others), shares_below(others, cases)
+    auroc = max(shares.mean() for shares in placements)
+    return auroc, auroc - 1.96 * np.sqrt(sum(x.var(ddof=1) / len(x) for x in placements))

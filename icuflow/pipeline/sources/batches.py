@@ -1,0 +1,173 @@
+"""Reads an opened file as typed batches, and counts all that it meets on the way."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from icuflow.errors import UserError
+from icuflow.pipeline.sources.raw_files import RawFile, reading
+from icuflow.pipeline.sources.spellings import EXPECTED, Spellings
+from icuflow.pipeline.store.step import Build, Check, Progress
+
+_BATCH_ROWS = 500_000
+COUNTS = dict.fromkeys(["table", "item", "detail", "concept", "fate"], pl.String) | {
+    "rows": pl.Int64
+}
+"""The rows read, by item. Those with a `fate` go no further. Some readers know the `concept`."""
+
+
+def counts_file(staged: Path) -> Path:
+    return staged.with_suffix(".counts.parquet")
+
+
+@dataclass
+class Tally:
+    progress: Progress
+    likely_rows: float
+    timezone: str | None = None
+    rows: int = 0
+    parsed: Counter[str] = field(default_factory=Counter)
+    unparsed: Counter[str] = field(default_factory=Counter)
+    items: Counter[tuple[str | None, ...]] = field(default_factory=Counter)
+    clocks: dict[str, Path] = field(default_factory=dict)
+    """Each clock that times were on, with a file that has it."""
+
+    @classmethod
+    def of(cls, build: Build, files: Iterable[RawFile], timezone: str | None = None) -> Tally:
+        return cls(build.progress, sum(file.likely_rows for file in files), timezone)
+
+    def count(self, rows: int) -> None:
+        self.rows += rows
+        self.progress("reading", min(0.99, self.rows / max(1, self.likely_rows)))
+
+    def check(self) -> Check:
+        counts = ", ".join(f"{count:,} in {name}" for name, count in (+self.unparsed).items())
+        detail = f"values that did not parse, now empty: {counts}" if counts else "all parsed"
+        remedy = "They are no number or time. Correct them in the file if they matter."
+        return Check("values_parse", not counts, detail, remedy=remedy)
+
+    def refuse_shifted_times(self) -> None:
+        """For a format whose times have no zone. BigQuery calls them UTC, and changes no digit."""
+        if path := self.clocks.get("shifted"):
+            raise UserError(
+                f"{path} has times with an offset from UTC, which this kind of source lacks. Set "
+                'the source\'s `timezone` to the one that it was saved in, such as "Europe/Paris".'
+            )
+
+    def item_counts(self) -> pl.DataFrame:
+        rows = [
+            {"item": item, "detail": next(iter(rest), None), "rows": count}
+            for (item, *rest), count in self.items.items()
+        ]
+        return pl.DataFrame(rows, COUNTS)
+
+    def cell_counts(self, columns: Iterable[str]) -> pl.DataFrame:
+        """For a table with a column for each item."""
+        rows = [
+            {"item": name, "fate": fate, "rows": counted[name]}
+            for name in columns
+            for fate, counted in ((None, self.parsed), ("not a number", self.unparsed))
+        ]
+        return pl.DataFrame(rows, COUNTS)
+
+    @staticmethod
+    def write_counts(staged: Path, counts: pl.DataFrame) -> None:
+        counts.filter(pl.col("rows") > 0).sort(pl.all()).write_parquet(counts_file(staged))
+
+
+@dataclass(frozen=True)
+class Selection:
+    column: str
+    items: list[str]
+    are_patterns: bool = False
+    detail: str | None = None
+    """A column that tells an item's values apart, and that the counts go by too."""
+
+    def apply(self, rows: pl.DataFrame, spellings: Spellings, tally: Tally) -> pl.DataFrame:
+        """A batch has few distinct items, so only those are parsed and matched."""
+        raw = rows[self.column]
+        if spellings.kinds[self.column] == "integer":  # as published, which is twice as quick
+            ids = raw.cast(pl.Int64, strict=False)
+            rows = rows.with_columns(ids) if ids.null_count() == raw.null_count() else rows
+        keys = [self.column, *filter(None, [self.detail])]
+        distinct = rows.group_by(keys).len()
+        items, *details = (spellings.parse(distinct[key])[0].cast(pl.String) for key in keys)
+        for *item, count in zip(items, *details, distinct["len"], strict=True):
+            tally.items[tuple(item)] += count
+        if self.are_patterns:
+            is_wanted = items.str.contains("|".join(f"(?:{item})" for item in self.items))
+        else:
+            is_wanted = items.is_in(self.items)
+        # An item that does not parse stays in, to be counted like any other such value.
+        wanted = distinct[self.column].filter(is_wanted.fill_null(True)).drop_nulls()
+        return rows.filter(pl.col(self.column).is_in(wanted.implode()))
+
+
+def typed_batches(
+    file: RawFile,
+    columns: dict[str, str],
+    tally: Tally,
+    selection: Selection | None = None,
+    only_without: dict[str, str] | None = None,
+) -> Iterator[pl.DataFrame]:
+    """Each column of `only_without` is kept only in the rows where its partner is empty."""
+    content = 0
+    for rows in _typed(file, columns, tally, selection, only_without or {}):
+        content += _content(rows) if file.copies else 0
+        yield rows
+    for copy in file.copies:
+        aside = Tally(tally.progress, copy.likely_rows, tally.timezone)
+        has_columns = set(columns) <= set(copy.names)
+        batches = _typed(copy, columns, aside, selection, only_without or {})
+        if not has_columns or sum(map(_content, batches)) != content:
+            raise UserError(
+                f"{file.path} and {copy.path.name} are copies of one table, but differ. "
+                "Move the wrong one away."
+            )
+
+
+def _content(rows: pl.DataFrame) -> int:
+    """Adds up over batches, whatever the order of the rows."""
+    return int((rows.hash_rows() // 2**32).sum())
+
+
+def _typed(
+    file: RawFile,
+    columns: dict[str, str],
+    tally: Tally,
+    selection: Selection | None,
+    only_without: dict[str, str],
+) -> Iterator[pl.DataFrame]:
+    """A value that does not parse is counted. A column of mostly such values is an error."""
+    names = sorted(columns, key=lambda name: (name in only_without, name))
+    spellings = Spellings(file, columns, tally.timezone)
+    parsed, unparsed = Counter[str](), Counter[str]()
+    with reading(file.path):
+        for raw in file.scan(names).collect_batches(chunk_size=_BATCH_ROWS):
+            # An empty line leaves every column empty, but perhaps for blanks in the first.
+            if raw.null_count().row(0).count(0) <= 1:
+                raw = raw.filter(pl.any_horizontal(pl.all().cast(str).str.strip_chars() != ""))
+            tally.count(raw.height)
+            if selection:
+                raw = selection.apply(raw, spellings, tally)
+            typed: dict[str, pl.Series] = {}
+            for name in names:
+                column = raw[name].rechunk()
+                if name in only_without:
+                    column = column.set(typed[only_without[name]].is_not_null(), None)
+                typed[name], failures = spellings.parse(column)
+                unparsed[name] += failures
+                parsed[name] += typed[name].count()
+            yield pl.DataFrame(typed)
+    tally.parsed += parsed
+    tally.unparsed += unparsed
+    tally.clocks |= dict.fromkeys(spellings.clocks, file.path)
+    for name, failures in unparsed.items():
+        if failures > parsed[name]:
+            raise UserError(
+                f"{file.path}: the column {name} should hold {EXPECTED[columns[name]]}, "
+                f"but {failures:,} of its {failures + parsed[name]:,} values are not."
+            )

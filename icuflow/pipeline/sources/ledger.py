@@ -1,0 +1,140 @@
+"""`ledger.parquet`: the fate of every row that was read from a table of measurements."""
+
+import re
+from collections import Counter
+from typing import Any
+
+import polars as pl
+
+from icuflow.pipeline.store.step import Check
+
+DERIVED = "derived"
+"""Stands for the table of values that are computed from others."""
+_MOST_DROPPED = 0.2
+_UNMAPPED_SHOWN = 20
+# A rarer item could be free text about one patient.
+_FEWEST_ROWS_SHOWN = 11
+_SCHEMA = dict.fromkeys(["table", "concept", "item", "fate"], pl.String) | {"rows": pl.Int64}
+_FAULTS = {
+    "not a number": "Look at what the file holds in place of numbers",
+    "out of range": "Check the unit, or widen the concept's `valid` range",
+    "no time": "Fill in the times, or leave those rows out",
+    "no id": "Fill in the ids",
+    "unknown patient": "Add those people to the table of patients, if they belong in the study",
+    "revisions disagree": "Nothing tells which revision is right",
+    "no adult age or sex": "Give each person's age and sex",
+}
+"""The fates that say something of the data's quality, each with what to do."""
+
+
+def make_ledger(
+    read: pl.DataFrame, fates: pl.DataFrame, items: list[dict[str, Any]], in_use: set[str]
+) -> tuple[pl.DataFrame, Check]:
+    """`read` is what staging counted, by item, and `fates` what the queries did, by concept.
+
+    A row that also gives a second concept, as a verbal score gives `intubated`, counts for that
+    one under DERIVED. So each table's rows add up to those of its file.
+    """
+    by_table: dict[str, list[dict[str, Any]]] = {}
+    for item in items:
+        by_table.setdefault(item["table"], []).append(item)
+    entries, expected, first_uses, seen = [], Counter[tuple[str, str]](), set(), set()
+    for row in read.to_dicts():
+        table, candidates = row["table"], by_table.get(row["table"], [])
+        found = (
+            [row["concept"]]
+            if row["concept"]
+            else [i["concept"] for i in candidates if _matches(i, row)]
+        )
+        used = [concept for concept in found if concept in in_use]
+        if row["fate"] or not used:
+            fate = row["fate"] or ("concept not in use" if found else "not mapped")
+            name = " / ".join(dict.fromkeys(filter(None, [row["item"], row["detail"]]))) or None
+            entries.append(
+                (table, next(iter(found), None), None if found else name, fate, row["rows"])
+            )
+            continue
+        is_again = bool(row["concept"] and row["item"]) and (table, row["item"]) in seen
+        seen.add((table, row["item"]))
+        first_uses |= set() if is_again else {(table, used[0])}
+        for concept in used:
+            expected[table, concept] += row["rows"]
+
+    accounted = Counter[tuple[str, str]]()
+    for table, concept, fate, rows in fates.rows():
+        accounted[table, concept] += rows if table != DERIVED else 0
+        entries.append(
+            (table if (table, concept) in first_uses else DERIVED, concept, None, fate, rows)
+        )
+    faults = [
+        f"{concept} has {expected[key]:,} rows in {table}, but {accounted[key]:,} fates"
+        for key in sorted(expected.keys() | accounted.keys())
+        for table, concept in [key]
+        if expected[key] != accounted[key]
+    ]
+    detail = "; ".join(faults) or f"each of {expected.total():,} rows has one fate"
+    remedy = "This is a fault in icuflow, unless a concept lists one item twice."
+    ledger = _with_rare_items_merged(pl.DataFrame(entries, _SCHEMA, orient="row"))
+    return ledger, Check("fates_add_up", not faults, detail, True, remedy)
+
+
+def _matches(item: dict[str, Any], row: dict[str, Any]) -> bool:
+    if row["item"] is None:
+        return False
+    if item["is_pattern"]:
+        is_ruled_out = item.get("unless") and re.search(item["unless"], row["item"])
+        return bool(re.search(item["item"], row["item"])) and not is_ruled_out
+    return bool(item["item"] == row["item"] and item.get("detail") in (None, row["detail"]))
+
+
+def _with_rare_items_merged(entries: pl.DataFrame) -> pl.DataFrame:
+    entries = entries.sort("rows", "item", descending=[True, False])
+    place = pl.col("item").cum_count().over("table", "fate")
+    is_common = (place <= _UNMAPPED_SHOWN) & (pl.col("rows") >= _FEWEST_ROWS_SHOWN)
+    return (
+        entries.with_columns(item=pl.when(is_common).then("item"))
+        .group_by("table", "concept", "item", "fate")
+        .agg(pl.col("rows").sum())
+        .filter(pl.col("rows") > 0)
+        .sort(
+            "table",
+            "concept",
+            "rows",
+            "fate",
+            "item",
+            descending=[False, False, True, False, False],
+            nulls_last=True,
+        )
+    )
+
+
+def check_losses(ledger: pl.DataFrame, concepts: list[str]) -> list[Check]:
+    totals = {name: Counter[str]() for name in concepts}
+    for concept, fate, rows in ledger["concept", "fate", "rows"].rows():
+        if concept in totals:
+            totals[concept][fate] += rows
+    empty = ", ".join(name for name, total in totals.items() if not total["kept"])
+    losses, causes = [], set()
+    for name, total in totals.items():
+        faults = Counter({fate: total[fate] for fate in _FAULTS})
+        if (share := faults.total() / max(1, faults.total() + total["kept"])) > _MOST_DROPPED:
+            [(cause, _)] = faults.most_common(1)
+            losses.append(f"{name} ({share:.0%}, mostly {cause})")
+            causes.add(cause)
+    return [
+        Check(
+            "concepts_have_values",
+            not empty,
+            f"no value for: {empty}" if empty else "every concept has values",
+            remedy="The files hold no valid row of it, so it is no input. If they should, look "
+            "for it among the ledger's items that are not mapped.",
+        ),
+        Check(
+            "few_values_dropped",
+            not losses,
+            f"over {_MOST_DROPPED:.0%} of values dropped for: {', '.join(losses)}"
+            if losses
+            else f"no concept lost over {_MOST_DROPPED:.0%} of its values",
+            remedy=" ".join(f"{_FAULTS[cause]}." for cause in sorted(causes)),
+        ),
+    ]
