@@ -147,7 +147,8 @@ class Readers:
     def _staging_settings(self, table: str) -> dict[str, Any]:
         """All of the dictionary's items are kept, so another choice of concepts reads no file."""
         spec = self.layout.tables[table]
-        items = sorted({item.item for c in self.study.concepts for item in self._items(c, table)})
+        listed = [item for concept in self.study.concepts for item in self._items(concept, table)]
+        items = sorted({item.item for item in listed})
         settings = {
             **spec.model_dump(include={"columns", "codes", "only_without"}),
             "optional": [*spec.optional, *(spec.hindsight if self.is_scoring else ())],
@@ -172,5 +173,6 @@ class Readers:
             "items": [*items, *spec.described_by, *spec.also_kept],
             "are_patterns": spec.item_match == "pattern",
             "detail": spec.detail_column,
+            "with_text": [int(i.item) for i in listed if i.flag_text and i.item.isdecimal()],
         }
         return settings | {"selection": selection}

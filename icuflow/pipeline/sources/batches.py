@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from icuflow.errors import UserError
@@ -13,6 +14,7 @@ from icuflow.pipeline.sources.spellings import EXPECTED, Spellings
 from icuflow.pipeline.store.step import Build, Check, Progress
 
 _BATCH_ROWS = 500_000
+_HIGHEST_ID = 1_000_000
 COUNTS = dict.fromkeys(["table", "item", "detail", "concept", "fate"], pl.String) | {
     "rows": pl.Int64
 }
@@ -85,13 +87,30 @@ class Selection:
     are_patterns: bool = False
     detail: str | None = None
     """A column that tells an item's values apart, and that the counts go by too."""
+    with_text: Iterable[int] = ()
+    """Items whose text matters even where they have a number."""
 
     def apply(self, rows: pl.DataFrame, spellings: Spellings, tally: Tally) -> pl.DataFrame:
-        """A batch has few distinct items, so only those are parsed and matched."""
         raw = rows[self.column]
-        if spellings.kinds[self.column] == "integer":  # as published, which is twice as quick
-            ids = raw.cast(pl.Int64, strict=False)
-            rows = rows.with_columns(ids) if ids.null_count() == raw.null_count() else rows
+        if spellings.kinds[self.column] == "integer" and not self.detail:
+            parsed = raw.cast(pl.Int64, strict=False)
+            ids = parsed.to_numpy()  # with NaN for any that did not parse
+            if len(ids) and 0 <= ids.min() <= ids.max() <= _HIGHEST_ID:
+                return rows.with_columns(parsed).filter(self._by_id(ids, tally))
+        return self._by_name(rows, spellings, tally)
+
+    def _by_id(self, ids: np.ndarray, tally: Tally) -> np.ndarray:
+        """Ids as published index an array, which is several times quicker than hashing them."""
+        counts = np.bincount(ids)
+        found = np.flatnonzero(counts)
+        names = list(map(str, found.tolist()))
+        tally.items.update(dict(zip(zip(names), counts[found].tolist(), strict=True)))
+        is_wanted = np.zeros(len(counts), bool)
+        is_wanted[found] = np.isin(names, self.items)
+        return is_wanted[ids]
+
+    def _by_name(self, rows: pl.DataFrame, spellings: Spellings, tally: Tally) -> pl.DataFrame:
+        """A batch has few distinct items, so only those are parsed and matched."""
         keys = [self.column, *filter(None, [self.detail])]
         distinct = rows.group_by(keys).len()
         items, *details = (spellings.parse(distinct[key])[0].cast(pl.String) for key in keys)
@@ -157,7 +176,10 @@ def _typed(
             for name in names:
                 column = raw[name].rechunk()
                 if name in only_without:
-                    column = column.set(typed[only_without[name]].is_not_null(), None)
+                    is_spare = typed[only_without[name]].is_not_null()
+                    if selection and selection.with_text:
+                        is_spare &= ~typed[selection.column].is_in(list(selection.with_text))
+                    column = column.set(is_spare, None)
                 typed[name], failures = spellings.parse(column)
                 unparsed[name] += failures
                 parsed[name] += typed[name].count()
