@@ -82,8 +82,8 @@ def nurse(source, minute, label, name, value, entered=None, stay=1):
 def test_a_nurses_value_counts_in_the_hours_that_the_monitor_lacks(eicu):
     eicu.monitor(1, 10, heartrate=70)
     eicu.monitor(1, 130, heartrate=0)
-    for minute in (20, 80, 140):
-        nurse(eicu, minute, "Heart Rate", "Heart Rate", 130)
+    for minute, name in [(20, "Heart Rate"), (80, "HEART RATE"), (140, "heart\u00a0rate")]:
+        nurse(eicu, minute, name, name, 130)
     for minute in (90, 200):
         nurse(eicu, minute, "Pulse", "Value", 50)
     assert hourly(eicu, "heart_rate") == {0: 70, 1: 130, 2: 130, 3: 50}

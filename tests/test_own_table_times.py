@@ -118,12 +118,20 @@ def test_unless_it_is_trusted_the_data_are_few_or_the_cohort_is_the_papers(
     assert len(summary(study, "tasks/m/preprocessing/scaling.json").notes) == notes
 
 
-def test_a_label_only_column_gives_the_label_and_is_no_input(tmp_path):
-    query = "SELECT stay_id, 1 - value AS label FROM events WHERE concept = 'readmitted'"
-    study = leaky(tmp_path, source={"label_only": ["readmitted"]}, label_sql=query)
-    build(study, until="features")
+@pytest.mark.parametrize(
+    ("source", "choice"),
+    [({}, "concept = 'readmitted'"), ({"label_only": ["readmitted"]}, "concept LIKE 'read%'")],
+)
+def test_a_column_that_gives_the_label_is_no_input(tmp_path, source, choice):
+    query = f"SELECT stay_id, 1 - value AS label FROM events WHERE {choice}"
+    study = leaky(tmp_path, source=source, label_sql=query, models=["logistic"], seeds=[1])
+    build(study, only=("hourly_tensors", "models/logistic"))
     hourly = icuflow.load_hourly(study)
     assert hourly.variables == ["lactate"] and hourly.label[:2].tolist() == [1, 0]
+    people = pl.read_parquet(tmp_path / "patients.parquet").drop("readmitted", "died")
+    people.write_parquet(tmp_path / "patients.parquet")
+    model = icuflow.load_model(tmp_path / "work/tasks/m/models/logistic")
+    assert model.predict("table", tmp_path).predictions.height == 60
 
 
 @pytest.mark.parametrize(
@@ -134,6 +142,7 @@ def test_a_label_only_column_gives_the_label_and_is_no_input(tmp_path):
         ({}, {"trusted_inputs": ["readmited"]}, "trusted_inputs.*Did you mean 'readmitted'"),
         ({"label_only": ["readmited"]}, {}, "label_only.*Did you mean 'readmitted'"),
         ({"label_only": ["lactate"]}, {"concepts": ["lactate"]}, "lactate is label_only"),
+        ({}, {"top": {"concepts": {"lactat": {"unit": "x"}}}}, "Did you mean 'lactate'"),
         ({"events": {"rename": {"Lac": "lactatte"}}}, {}, "Did you mean 'lactate'"),
     ],
 )

@@ -7,7 +7,7 @@ import pytest
 from icuflow.errors import UserError
 from icuflow.pipeline.units import conversion_from, conversions, doubt_about
 from icuflow.synthetic.simulation import dictionary
-from tests.studies import build, summary, table
+from tests.studies import build, summary, table, write_study
 from tests.test_own_table import own_study
 
 CONCEPTS = {name: concept.model_dump() for name, concept in dictionary().items()}
@@ -139,3 +139,19 @@ def test_a_study_can_add_a_unit_ignore_a_column_or_keep_its_own_unit(tmp_path):
     assert read(tmp_path, {"creatinine": [2]}, ignoring, ["MICU"])[0]["creatinine"] == [2]
     top = {"concepts": {"creatinine": {"unit": "umol/L", "valid": {"min": 9, "max": 5000}}}}
     assert read(tmp_path, {"creatinine": [60]}, top=top)[0] == {"creatinine": [60]}  # and no eGFR
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [("mimic-iv", "mimic-iv-demo"), ("eicu", "eicu-demo"), ("challenge-2012", "challenge-2012")],
+)
+def test_real_values_would_not_stop_a_run_as_a_table(tmp_path, real_data, kind, name):
+    build(study := write_study(tmp_path, {kind: real_data / name}), only="events")
+    counts = table(study, "sources/main/events").group_by("concept", "value").len().sort("value")
+    doubts = {
+        concept: doubt_about(CONCEPTS[concept], rows["value"].to_numpy(), rows["len"].to_numpy())
+        for (concept,), rows in counts.group_by("concept")
+        if CONCEPTS[concept]["usual"]
+    }
+    assert len(doubts) > 30 and not [name for name, x in doubts.items() if x and x.is_certain]

@@ -2,12 +2,13 @@
 
 import re
 import tomllib
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from icuflow.pipeline.settings import Settings
+from icuflow.pipeline.settings import Settings, require_known
 from icuflow.pipeline.units import plain_unit
 
 # The codes that mark a MEDS record's turning points, as the standard and its converters write them.
@@ -109,6 +110,8 @@ def with_built_in(entries: Any) -> Any:
         ours = concepts.get(name, {})
         if not isinstance(entry, dict):
             concepts[name] = entry
+        elif not ours and "kind" not in entry and get_close_matches(name.lower(), concepts):
+            require_known("concepts", [name], concepts)  # it was meant to change one of ours
         elif ours and plain_unit(str(entry.get("unit", ours["unit"]))) != plain_unit(ours["unit"]):
             # Our conversions and equations hold for our unit only.
             for other in concepts.values():

@@ -76,8 +76,14 @@ class Study(Settings):
         return self._folder
 
     def label_only(self, task: str) -> set[str]:
-        """The concepts that are no input of the task, with those derived from them."""
-        names = {n for source in self.tasks[task].sources for n in self.sources[source].label_only}
+        """The concepts that are no input of the task, with those derived from them.
+
+        A user's own concept that the label is made from is most likely the label itself.
+        """
+        sources = [self.sources[name] for name in self.tasks[task].sources]
+        static = {column.lower() for source in sources for column in source.patients.static}
+        names = {name for source in sources for name in source.label_only}
+        names |= self.tasks[task].named_by_label - (self.concepts.keys() - static)
         return names | {name for name, c in self.concepts.items() if names & set(c.derive_from)}
 
     @field_validator("format")

@@ -87,6 +87,11 @@ class Task(Settings):
         return (self.source, *self.external)
 
     @property
+    def named_by_label(self) -> set[str]:
+        """What the user's SQL for the label quotes, and the task does not ask for as an input."""
+        return set()
+
+    @property
     def queried_tables(self) -> set[str]:
         """The common tables that the user's SQL may name, besides `patients` and `stays`."""
         return set()
@@ -143,6 +148,11 @@ class MortalityTask(ClassificationTask):
     def shortest_stay_hours(self) -> int:
         usual = 0 if self.cohort == "coi-paper" else self.window_hours
         return usual if self.min_stay_hours is None else self.min_stay_hours
+
+    @property
+    def named_by_label(self) -> set[str]:
+        quoted = set(re.findall(r"'([\w-]+)'", self.label_sql or ""))
+        return quoted - {*(self.concepts or ()), *self.trusted_inputs}
 
     @property
     def queried_tables(self) -> set[str]:

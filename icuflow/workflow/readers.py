@@ -173,6 +173,7 @@ class Readers:
             "items": [*items, *spec.described_by, *spec.also_kept],
             "are_patterns": spec.item_match == "pattern",
             "detail": spec.detail_column,
+            "details": sorted({i.label for i in listed if i.label and spec.detail_column}),
             "with_text": [int(i.item) for i in listed if i.flag_text and i.item.isdecimal()],
         }
         return settings | {"selection": selection}

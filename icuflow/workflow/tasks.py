@@ -130,8 +130,12 @@ class TaskPlanner:
         task, source = self.task, self.study.sources[self.task.source]
         parts = [part for concept in self.concepts.values() for part in concept.derive_from]
         concepts = {name: self.study.concepts[name] for name in sorted({*self.concepts, *parts})}
+        mapping = source.model_dump(exclude={"path", "label_only"}, exclude_unset=True)
+        if static := source.patients.static:  # new patients have no label
+            hidden = self.study.label_only(self.name)
+            mapping["patients"]["static"] = [name for name in static if name.lower() not in hidden]
         definitions = {
-            "source": source.model_dump(exclude={"path", "label_only"}, exclude_unset=True),
+            "source": mapping,
             "task": task.model_dump(exclude=_NOT_ABOUT_INPUTS)
             | {"concepts": self.choice["concepts"], "extremes": task.scaling_rule}
             | {"exclude_concepts": self.choice["excluded"]},

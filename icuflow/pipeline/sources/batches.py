@@ -1,5 +1,6 @@
 """Reads an opened file as typed batches, and counts all that it meets on the way."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -87,6 +88,7 @@ class Selection:
     are_patterns: bool = False
     detail: str | None = None
     """A column that tells an item's values apart, and that the counts go by too."""
+    details: Iterable[str] = ()
     with_text: Iterable[int] = ()
     """Items whose text matters even where they have a number."""
 
@@ -111,9 +113,12 @@ class Selection:
 
     def _by_name(self, rows: pl.DataFrame, spellings: Spellings, tally: Tally) -> pl.DataFrame:
         """A batch has few distinct items, so only those are parsed and matched."""
-        keys = [self.column, *filter(None, [self.detail])]
-        distinct = rows.group_by(keys).len()
-        items, *details = (spellings.parse(distinct[key])[0].cast(pl.String) for key in keys)
+        listed = {self.column: self.items} | ({self.detail: self.details} if self.detail else {})
+        distinct = rows.group_by(list(listed)).len()
+        items, *details = (
+            _as_listed(spellings.parse(distinct[key])[0].cast(pl.String), listed[key])
+            for key in listed
+        )
         for *item, count in zip(items, *details, distinct["len"], strict=True):
             tally.items[tuple(item)] += count
         if self.are_patterns:
@@ -122,7 +127,25 @@ class Selection:
             is_wanted = items.is_in(self.items)
         # An item that does not parse stays in, to be counted like any other such value.
         wanted = distinct[self.column].filter(is_wanted.fill_null(True)).drop_nulls()
-        return rows.filter(pl.col(self.column).is_in(wanted.implode()))
+        rows = rows.filter(pl.col(self.column).is_in(wanted.implode()))
+        for key, names in zip(listed, (items, *details), strict=True):
+            pairs = zip(distinct[key], names, strict=True)
+            if spellings.kinds[key] == "text" and (
+                respelt := {a: b for a, b in pairs if b and a != b}
+            ):
+                rows = rows.with_columns(pl.col(key).cast(pl.String).replace(respelt))
+        return rows
+
+
+def _as_listed(names: pl.Series, listed: Iterable[str]) -> pl.Series:
+    """In the dictionary's spelling, where they differ from it only in case or in kind of blank."""
+
+    def loosely(name: str) -> str:
+        return unicodedata.normalize("NFKC", name).lower().rstrip(".")
+
+    known = {loosely(name): name for name in listed}
+    found = [n if n is None or n in listed else known.get(loosely(n), n) for n in names]
+    return pl.Series(found, dtype=pl.String)
 
 
 def typed_batches(

@@ -16,13 +16,13 @@ def require_columns(path: Path, names: list[str], required: list[str]) -> None:
     missing = [name for name in required if name not in names]
     if missing and {"row_id", "subject_id"} <= set(names):
         raise UserError(f"{path} has no column {missing[0]}. {NOT_MIMIC_IV}")
-    if missing and missing == required:
-        raise UserError(
-            f"{path} has no header with the columns {', '.join(required)}. "
-            "If it has, set the source's `encoding` to the one that it was saved in."
-        )
     if missing:
         alike = _look_alike(missing[0], set(names) - set(required))
+        if missing == required and not alike:
+            raise UserError(
+                f"{path} has no header with the columns {', '.join(required)}. "
+                "If it has, set the source's `encoding` to the one that it was saved in."
+            )
         hint = f" Is it the column {alike!r}?" if alike else ""
         raise UserError(f"{path} has no column {', '.join(missing)}.{hint}")
     if repeated := [name for name in required if names.count(name) > 1]:

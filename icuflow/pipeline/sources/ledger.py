@@ -35,51 +35,45 @@ def make_ledger(
     A row that also gives a second concept, as a verbal score gives `intubated`, counts for that
     one under DERIVED. So each table's rows add up to those of its file.
     """
-    by_table: dict[str, list[dict[str, Any]]] = {}
-    for item in items:
-        by_table.setdefault(item["table"], []).append(item)
-    entries, expected, first_uses, seen = [], Counter[tuple[str, str]](), set(), set()
+    unread: list[tuple[Any, ...]] = []
+    expected, first_uses, seen = Counter[tuple[str, str]](), set(), set()
     for row in read.to_dicts():
-        table, candidates = row["table"], by_table.get(row["table"], [])
-        found = (
-            [row["concept"]]
-            if row["concept"]
-            else [i["concept"] for i in candidates if _matches(i, row)]
-        )
-        used = [concept for concept in found if concept in in_use]
+        table, item = row["table"], row["item"]
+        concepts = [i["concept"] for i in items if _matches(i, row)] or [row["concept"]]
+        used = [concept for concept in concepts if concept in in_use]
         if row["fate"] or not used:
-            fate = row["fate"] or ("concept not in use" if found else "not mapped")
-            name = " / ".join(dict.fromkeys(filter(None, [row["item"], row["detail"]]))) or None
-            entries.append(
-                (table, next(iter(found), None), None if found else name, fate, row["rows"])
-            )
+            fate = row["fate"] or ("concept not in use" if concepts[0] else "not mapped")
+            name = " / ".join(dict.fromkeys(filter(None, [item, row["detail"]]))) or None
+            unread.append((table, concepts[0], None if concepts[0] else name, fate, row["rows"]))
             continue
-        is_again = bool(row["concept"] and row["item"]) and (table, row["item"]) in seen
-        seen.add((table, row["item"]))
-        first_uses |= set() if is_again else {(table, used[0])}
-        for concept in used:
-            expected[table, concept] += row["rows"]
+        expected.update({(table, concept): row["rows"] * used.count(concept) for concept in used})
+        if item is None or (table, item, row["detail"]) not in seen:
+            first_uses.add((table, used[0]))
+        seen.add((table, item, row["detail"]))
+    queried = [
+        (table if (table, concept) in first_uses else DERIVED, concept, None, fate, rows)
+        for table, concept, fate, rows in fates.rows()
+    ]
+    ledger = _with_rare_items_merged(pl.DataFrame(unread + queried, _SCHEMA, orient="row"))
+    return ledger, _check_totals(expected, fates)
 
+
+def _check_totals(expected: Counter[tuple[str, str]], fates: pl.DataFrame) -> Check:
     accounted = Counter[tuple[str, str]]()
-    for table, concept, fate, rows in fates.rows():
-        accounted[table, concept] += rows if table != DERIVED else 0
-        entries.append(
-            (table if (table, concept) in first_uses else DERIVED, concept, None, fate, rows)
-        )
+    for table, concept, _, rows in fates.remove(origin=DERIVED).rows():
+        accounted[table, concept] += rows
     faults = [
-        f"{concept} has {expected[key]:,} rows in {table}, but {accounted[key]:,} fates"
-        for key in sorted(expected.keys() | accounted.keys())
-        for table, concept in [key]
-        if expected[key] != accounted[key]
+        f"{concept} has {expected[table, concept]:,} rows in {table}, "
+        f"but {accounted[table, concept]:,} fates"
+        for table, concept in sorted(expected.keys() | accounted.keys())
+        if expected[table, concept] != accounted[table, concept]
     ]
     detail = "; ".join(faults) or f"each of {expected.total():,} rows has one fate"
-    remedy = "This is a fault in icuflow, unless a concept lists one item twice."
-    ledger = _with_rare_items_merged(pl.DataFrame(entries, _SCHEMA, orient="row"))
-    return ledger, Check("fates_add_up", not faults, detail, True, remedy)
+    return Check("fates_add_up", not faults, detail, True, "This is a fault in icuflow.")
 
 
 def _matches(item: dict[str, Any], row: dict[str, Any]) -> bool:
-    if row["item"] is None:
+    if row["item"] is None or item["table"] != row["table"]:
         return False
     if item["is_pattern"]:
         is_ruled_out = item.get("unless") and re.search(item["unless"], row["item"])

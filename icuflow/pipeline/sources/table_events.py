@@ -74,7 +74,11 @@ def stage_events(
     keys = ("table", "concept", "fate", "rows")
     entries = [dict(zip(keys, (*key, rows), strict=True)) for key, rows in counts.items()]
     Tally.write_counts(build.out, pl.DataFrame(entries, COUNTS))
-    return Summary({"raw rows": tally.rows}, checks=[tally.check()])
+    unread = {name for file, _ in opened for name in file.names} - {
+        raw.lower() for _, columns in opened for raw, _ in columns.values()
+    }
+    facts = {"columns not read as measurements": ", ".join(sorted(filter(None, unread))) or "none"}
+    return Summary({"raw rows": tally.rows, **facts}, checks=[tally.check()])
 
 
 def concept_name(text: str) -> str:
