@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from icuflow.errors import UserError
-from tests.studies import build, table, write_study
+from tests.studies import build, summary, table, write_study
 
 RECORD = """Time,Parameter,Value
 00:00,HR,70
@@ -55,6 +55,7 @@ def test_every_stay_is_kept_with_its_values(study, is_packed):
         (1, "heart_rate", 48, 90),
     ]
     assert table(study, "tasks/m/main/hourly").height == 2 * 48
+    assert "gcs_eye" not in str(summary(study, "sources/main/events.parquet").notes)
 
 
 def test_a_set_that_is_there_twice_must_agree(study):

@@ -126,6 +126,7 @@ def test_a_stray_value_is_counted(stage):
         (CLEAN.replace("14:05:00", "08:35:00-05:30"), "offset from UTC.*`timezone`"),
         (CLEAN[:24] + "7,2150-01-31,1,,\n" * 20, "has lost its times of day"),
         (CLEAN.replace("value", "values"), "has no column value. Is it the column 'values'"),
+        (CLEAN.replace("7,", "1.300,"), "no mark between thousands"),
         (CLEAN.replace("1.5", '"1,250"'), "could mark thousands or decimals"),
         (CLEAN + "9,,," + "x" * 2**21 + ",\n", "a row over the limit of 1 MB"),
         (packed(f'{CLEAN}9,,,",\n{CLEAN * 40_000}'.encode()), "or an unclosed quote"),

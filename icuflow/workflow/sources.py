@@ -73,6 +73,7 @@ class _Planner:
             concept: parts
             for concept in concepts
             if (parts := study.concepts[concept].derive_from)
+            if self.layout.names_own_concepts or all(map(self._items, parts))
             if not self.source.exported_from  # which holds what was derived
         }
         self.concepts = sorted({*concepts, *(p for parts in self.derived.values() for p in parts)})

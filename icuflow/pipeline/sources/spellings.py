@@ -110,6 +110,11 @@ class Spellings:
             )
         number = _as_published(pl.lit(text), "number")
         if kind == "integer":
+            if (text.str.contains(f"{_grouped('.')}$") & ~text.str.ends_with(".000")).any():
+                raise UserError(
+                    f"{self.file.path}: the column {text.name} should hold whole numbers, but has "
+                    "some like 1.250. Save it with no mark between thousands."
+                )
             number = pl.when(number == number.round()).then(number).cast(pl.Int64, strict=False)
         return pl.select(number).to_series()
 
