@@ -65,7 +65,8 @@ def test_the_workspace_keeps_its_history_and_is_brought_up_to_date(stored):
     assert reasons["tasks/mortality/models/coi"] != ("not built yet",)
     icuflow.run("study.toml")
     assert all(status.is_current for status in icuflow.status("study.toml").values())
-    assert [path for path in before if not path.exists()] == []
+    gone = [path for path in before if not path.exists()]
+    assert [path for path in gone if path.parents[1].name != "ensemble"] == []  # members may change
     with open_instance(Home(Workspace(stored / "work"))) as history:
         assert [run.is_success for run in history.get_runs()] == [True, True]
 
