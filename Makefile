@@ -8,7 +8,7 @@ PYTEST = $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 # Only the modules in use are compiled, once, on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo lint quick test test-lowest pins
+.PHONY: install demo lint quick test test-lowest pins tables
 
 install: $(VENV)/installed
 
@@ -48,3 +48,6 @@ test-lowest: | $(UV)
 pins: | $(UV)
 	$(UV) pip compile --quiet pyproject.toml --extra dev --upgrade --no-annotate \
 		--custom-compile-command "make pins" --output-file constraints.txt
+
+tables: install
+	$(BIN)/python -m tests.manual_tables > docs/tables.md

@@ -7,8 +7,8 @@ import polars as pl
 from sklearn import metrics
 
 from benchmarks.timing import in_turns
+from icuflow.outcomes.binary.metrics import classification_metrics
 from icuflow.pipeline.evaluation.bootstrap import RESAMPLES
-from icuflow.pipeline.evaluation.metrics import classification_metrics
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:

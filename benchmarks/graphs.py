@@ -14,7 +14,7 @@ from benchmarks.commands import new_study, run_until
 from benchmarks.inputs import add_options, repeated
 from benchmarks.stock_ingest import TABLES, read_with_pandas
 from benchmarks.timing import in_turns
-from icuflow.pipeline.store.manifest import read_manifest
+from icuflow.store.manifest import read_manifest
 
 __all__ = ["add_options", "run"]
 

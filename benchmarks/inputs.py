@@ -12,7 +12,7 @@ import polars as pl
 from isal import igzip_threaded
 
 from icuflow import synthetic
-from icuflow.pipeline.sources.layout import layout_of
+from icuflow.pipeline.layouts import layout_of
 from icuflow.pipeline.sources.locate import database_table
 
 _NUMBERED = {"subject_id", "hadm_id", "stay_id", "patientunitstayid", "patienthealthsystemstayid"}

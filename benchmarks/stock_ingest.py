@@ -32,7 +32,9 @@ def load_into_duckdb(folder: Path) -> None:
 
 def read_with_pandas(folder: Path) -> dict[str, pd.DataFrame]:
     """The dictionary's items, in chunks, and only the columns that are used."""
-    items = [int(item.item) for concept in dictionary().values() for item in concept.mimic_iv]
+    items = [
+        int(item.item) for concept in dictionary().values() for item in concept.items("mimic-iv")
+    ]
     columns, tables = ["subject_id", "itemid", "charttime", "valuenum"], {}
     for table in TABLES:
         chunks = pd.read_csv(folder / f"{table}.csv.gz", usecols=columns, chunksize=1_000_000)

@@ -12,7 +12,7 @@ from icuflow.models.classifiers.gru_d import STEPS_PER_UNIT, GruD
 from icuflow.models.forecasters.transformer import Transformer
 from icuflow.models.forecasting import Forecaster
 from icuflow.models.inputs import Examples, Graphs, offsets_of
-from icuflow.models.merit import mean_error
+from icuflow.models.validation_metrics import mean_error
 
 
 class _Attention(nn.Module):

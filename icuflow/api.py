@@ -7,10 +7,10 @@ from pathlib import Path
 from icuflow.assets.home import Home
 from icuflow.assets.listener import Listener
 from icuflow.errors import StepFailed, UserError
-from icuflow.pipeline.store.manifest import Manifest
-from icuflow.pipeline.store.step import Step, raw_tables
-from icuflow.pipeline.store.workspace import Status, Workspace
-from icuflow.workflow.plan import Plan, survey
+from icuflow.store.manifest import Manifest
+from icuflow.store.step import Step, raw_tables
+from icuflow.store.workspace import Status, Workspace
+from icuflow.workflow.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def run(study: str | Path, task: str | None = None, until: str | None = None) ->
 def status(study: str | Path, task: str | None = None) -> dict[str, Status]:
     """By step: its `state` ("up to date", "will run" or "may run"), `reasons` and `notes`."""
     plan = Plan.load(Path(study))
-    statuses = survey(Workspace(plan.study.workspace), plan.select(task))
+    statuses = Workspace(plan.study.workspace).prepare(plan.select(task))
     return {step.name: found for step, found in statuses.items()}
 
 
@@ -52,7 +52,7 @@ def run_steps(plan: Plan, steps: list[Step], recorder: Recorder) -> Result:
     workspace.create()
     home = Home(workspace)
     due: dict[Step, None] = {}
-    for step, found in survey(workspace, steps).items():
+    for step, found in workspace.prepare(steps).items():
         follows_due = any(parent in due for parent in step.parents)
         if follows_due or not found.is_current or not home.has_reported(step):
             due[step] = None

@@ -11,8 +11,8 @@ from torch import Tensor
 from icuflow.errors import UserError
 from icuflow.models.tensor_file import TensorFile
 from icuflow.pipeline.settings import require_known
-from icuflow.pipeline.store.workspace import Workspace
-from icuflow.workflow.plan import Plan, require_current
+from icuflow.store.workspace import Workspace
+from icuflow.workflow.plan import Plan
 
 if TYPE_CHECKING:
     from icuflow.models.pyg import StayGraphs
@@ -35,7 +35,7 @@ class HourlyTensors:
 def load_hourly(
     study: str | Path, task: str | None = None, source: str | None = None, split: str | None = None
 ) -> HourlyTensors:
-    """By default: the study's one mortality task, its training source, and all splits."""
+    """By default: the study's one task about stays, its training source, and all splits."""
     data, rows = _load(study, task, source, split, "hourly")
     chosen = {field.name: data.contents[field.name] for field in fields(HourlyTensors)}
     chosen |= {name: value[rows] for name, value in chosen.items() if torch.is_tensor(value)}
@@ -57,21 +57,21 @@ def _load(
 ) -> tuple[TensorFile, np.ndarray]:
     plan = Plan.load(Path(study))
     tasks = plan.study.tasks
-    stays = [name for name in tasks if tasks[name].kind == "icu-mortality"]
+    stays = [name for name in tasks if "stay_id" in tasks[name].ID_COLUMNS]
     if task is None and len(stays) != 1:
-        raise UserError(f"Name a mortality task. The study has: {', '.join(stays) or 'none'}.")
+        raise UserError(f"Name a task about stays. The study has: {', '.join(stays) or 'none'}.")
     task = task or stays[0]
     require_known("task", [task], tasks)
     source = source or tasks[task].source
     require_known("source", [source], tasks[task].sources)
-    if tasks[task].kind != "icu-mortality":
-        raise UserError(f"{task} is a kidney task. Open its .pt files with torch.load.")
+    if task not in stays:
+        raise UserError(f"{task} is not about stays. Open its .pt files with torch.load.")
     step, workspace = (
         plan.tasks[task].prepared.tensors[source][kind],
         Workspace(plan.study.workspace),
     )
-    require_current(workspace, [step], f"icuflow run {study} --until features")
-    data = TensorFile(workspace.root / step.output, kind)
+    workspace.require_current([step], f"icuflow run {study} --until features")
+    data = TensorFile(workspace.path(step), kind)
     splits = set(data.contents["split"])
     require_known("split", [split] if split else [], splits)
     return data, data.rows(*([split] if split else splits))

@@ -1,19 +1,18 @@
 """Writes the page about one patient. It holds their data, so it belongs in the workspace."""
 
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 import polars as pl
 
 from icuflow.errors import UserError
 from icuflow.files import replacing
+from icuflow.outcomes.patient import Patient
 from icuflow.pipeline.report.rendering import render
 from icuflow.pipeline.settings import require_known
-from icuflow.pipeline.store.workspace import Workspace
-from icuflow.workflow.bundle import Bundle
-from icuflow.workflow.patient import Patient, about_forecast, about_risk
-from icuflow.workflow.plan import Plan, require_current
+from icuflow.store.workspace import Workspace
+from icuflow.training.bundle import Bundle
+from icuflow.workflow.plan import Plan
 
 
 def explain(
@@ -35,42 +34,37 @@ def explain(
     require_known("source", [source] if source else [], settings.sources)
     sources = [source] if source else settings.sources
     scored = [models.scores[name][model] for name in sources]
-    require_current(workspace, scored, f"icuflow run {study} --task {task}")
+    workspace.require_current(scored, f"icuflow run {study} --task {task}")
 
-    cohorts = {name: workspace.root / prepared.cohorts[name].output for name in sources}
-    source, rows = _find(cohorts, str(id))
+    partitions = {name: workspace.path(prepared.partitions[name]) for name in sources}
+    source, rows = _find(partitions, str(id))
     patient = Patient(
-        Bundle.read(workspace.root / models.bundles[model].output),
+        Bundle.read(workspace.path(models.bundles[model])),
         rows,
-        cohorts[source],
-        workspace.root / prepared.values[source].output,
-        {kind: workspace.root / step.output for kind, step in prepared.tensors[source].items()},
-        workspace.root / prepared.fitted["scaling"].output,
+        workspace.path(prepared.values[source]),
+        {kind: workspace.path(step) for kind, step in prepared.tensors[source].items()},
+        workspace.path(prepared.fitted["scaling"]),
         {name: concept.unit for name, concept in plan.study.concepts.items()},
+        prepared.grid,
+        threshold,
+        origin,
     )
-    data: dict[str, Any]
-    if settings.kind == "kidney-forecast":
-        data = about_forecast(patient, origin)
-    elif settings.kind == "icu-mortality":
-        data = about_risk(patient, threshold, "hour", settings.window_hours, settings.bin_hours)
-    else:
-        data = about_risk(patient, threshold, "visit", settings.visits, 1)
+    data, question = settings.OUTCOME.about_patient(patient), settings.wording()["question"]
     who = {"id": str(id), "source": source, "split": rows[0, "split"], "model": model}
-    page = render("patient.html.jinja", question=prepared.question, data=data, **who)
+    page = render("patient.html.jinja", question=question, data=data, **who)
     path = workspace.root / f"tasks/{task}/{source}/patients/{model}-{quote(str(id), safe='')}.html"
     with replacing(path) as partial:
         partial.write_text(page, encoding="utf-8")
     return path
 
 
-def _find(cohorts: dict[str, Path], wanted: str) -> tuple[str, pl.DataFrame]:
-    """The source, and the patient's numbered row there, or rows if they have forecast origins."""
+def _find(partitions: dict[str, Path], wanted: str) -> tuple[str, pl.DataFrame]:
+    """The source, and the patient's numbered examples there."""
     found, reasons = {}, []
-    for source, cohort in cohorts.items():
-        origins = cohort.with_name("origins.parquet")
-        if (rows := _rows_of(origins if origins.exists() else cohort, wanted)).height:
+    for source, partition in partitions.items():
+        if (rows := _rows_of(partition, wanted)).height:
             found[source] = rows
-        reasons += _rows_of(cohort.with_name("excluded.parquet"), wanted)["reason"].to_list()
+        reasons += _rows_of(partition.with_stem("excluded"), wanted)["reason"].to_list()
     if len(found) > 1:
         raise UserError(f"That id is in {' and '.join(found)}. Choose with --source.")
     if not found:

@@ -6,10 +6,9 @@ from pathlib import Path
 from icuflow.errors import UserError
 from icuflow.pipeline.meds_export import write_meds
 from icuflow.pipeline.settings import require_known
-from icuflow.pipeline.store.builder import Builder
-from icuflow.pipeline.store.step import Progress
-from icuflow.pipeline.store.workspace import Workspace
-from icuflow.workflow.plan import Plan, require_current
+from icuflow.store.step import Build, Progress
+from icuflow.store.workspace import Workspace
+from icuflow.workflow.plan import Plan
 
 
 def export(
@@ -26,10 +25,12 @@ def export(
     require_known("source", [source], plan.study.tasks[task].sources)
     if out.is_file() or any(out.glob("*")):
         raise UserError(f"{out} is not empty. Name a new folder.")
-    common, cohort = plan.sources[source], plan.tasks[task].prepared.cohorts[source]
-    workspace = Workspace(plan.study.workspace)
-    require_current(workspace, [*common.values(), cohort], f"icuflow run {study} --until cohort")
-    tables = {name: workspace.root / step.output for name, step in common.items()}
+    planned, models = plan.sources[source], plan.tasks[task]
+    partition, workspace = models.prepared.partitions[source], Workspace(plan.study.workspace)
+    workspace.require_current(
+        [*planned.tables.values(), partition], f"icuflow run {study} --until cohort"
+    )
+    tables = {name: workspace.path(step) for name, step in planned.tables.items()}
     out.parent.mkdir(parents=True, exist_ok=True)
     with (
         workspace.locked(on_wait=lambda: progress("waiting for a run to end", 0)),
@@ -38,10 +39,10 @@ def export(
         draft = Path(folder) / "draft"
         draft.mkdir(mode=0o700)  # these are patients' rows
         (draft / ".gitignore").write_text("*\n")
-        build = Builder(workspace, plan.study).build_into(
-            draft, Path(folder), Path(folder), progress
-        )
-        kind = plan.study.sources[source].origin
-        people = write_meds(build, tables, workspace.root / cohort.output, source, kind)
+        resources, scratch = vars(plan.study.resources), Path(folder)
+        build = Build(**resources, out=draft, scratch=scratch, resume=scratch, progress=progress)
+        labels = models.task.OUTCOME.meds_labels(workspace.path(models.prepared.examples[source]))
+        cohort = workspace.path(partition).with_stem("cohort")
+        people = write_meds(build, tables, cohort, labels, source, planned.settings.origin)
         draft.replace(out)
     return people

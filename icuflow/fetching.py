@@ -11,9 +11,9 @@ from pathlib import Path
 
 from icuflow.errors import StepFailed, UserError
 from icuflow.files import replacing, sha256
+from icuflow.pipeline.layouts import layout_of
 from icuflow.pipeline.settings import require_known
-from icuflow.pipeline.sources.layout import layout_of
-from icuflow.pipeline.store.step import Progress
+from icuflow.store.step import Progress
 
 _SECONDS_OF_SILENCE = 60
 _CHECKSUM = re.compile(r"(?m)^([0-9a-f]{64})\s+\*?(?:\./)?((?:\w+/)?\w[\w.-]*)\s*$")

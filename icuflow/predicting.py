@@ -1,33 +1,30 @@
 """Scores new patients from raw files with a bundle alone, by the steps that made its own inputs."""
 
 import tempfile
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 from pydantic import ValidationError
-from scipy.special import expit
 
 from icuflow.errors import UserError
 from icuflow.files import write_json
 from icuflow.models.tensor_file import TensorFile
 from icuflow.pipeline.settings import explain
-from icuflow.pipeline.store.builder import Builder
-from icuflow.pipeline.store.step import Progress, RawTable, Step, with_ancestors
-from icuflow.pipeline.store.workspace import Workspace
-from icuflow.pipeline.study import Study
-from icuflow.workflow.bundle import Bundle
-from icuflow.workflow.classifier_scores import log_odds
-from icuflow.workflow.forecasts import forecast_rows, with_bounds
-from icuflow.workflow.plan import prepare, survey
+from icuflow.store.builder import Builder
+from icuflow.store.step import Progress, RawTable, Step, call, with_ancestors
+from icuflow.store.wiring import unimported
+from icuflow.store.workspace import Workspace
+from icuflow.training.bundle import Bundle
+from icuflow.workflow.bundle_migrations import from_format_1
 from icuflow.workflow.sources import plan_source
-from icuflow.workflow.tasks import TaskPlanner
+from icuflow.workflow.study import Study
+from icuflow.workflow.tasks import task_planner
 
-_NEVER_MEASURED = "never measured while at risk of kidney disease"
+with unimported():
+    from icuflow.store.file_steps import copy_raw_file
 
 
 @dataclass(frozen=True)
@@ -42,6 +39,8 @@ class Scores:
 class LoadedModel:
     def __init__(self, bundle: Bundle) -> None:
         self._bundle, self._documents = bundle, bundle.preprocessing()
+        if bundle.format == 1:
+            self._documents = from_format_1(self._documents)
 
     def predict(
         self,
@@ -53,30 +52,33 @@ class LoadedModel:
         """`kind`, `path` and `time_unit` are those of a source in a study file."""
         with tempfile.TemporaryDirectory(prefix="icuflow-") as folder:
             study = self._study(Path(folder), {"kind": kind, "path": path}, time_unit)
-            planner = TaskPlanner(study, "task", bundled=self._preprocessing(Path(folder)))
-            common = plan_source(study, "new", is_scoring=True)
-            prepared, workspace = prepare(planner, {"new": common}), Workspace(study.workspace)
+            task, source = study.tasks["task"], plan_source(study, "new", has_labels=False)
+            planner = task_planner(study, "task", [source], self._preprocessing(Path(folder)))
+            prepared, workspace = task.prepare(planner), Workspace(study.workspace)
             workspace.create()
-            builder = Builder(workspace, study)
+            builder = Builder(workspace, study.resources)
             notes: list[str] = []
 
             def built(target: Step) -> Path:
                 steps = with_ancestors([target])
-                survey(workspace, steps)
+                workspace.prepare(steps)
                 for step in steps:
                     progress(name := step.name.rpartition("/")[2], 0)
                     if builder.bring_up_to_date(step, lambda _, x: progress(name, x)):
                         notes.extend(f"{name}: {n}" for n in workspace.manifest(step).summary.notes)
-                return workspace.root / target.output
+                return workspace.path(target)
 
             @cache
             def tensors(representation: str) -> TensorFile:
                 return TensorFile(built(prepared.tensors["new"][representation]), representation)
 
-            cohort = built(prepared.cohorts["new"])
-            score = self._risks if self._bundle.family == "classifiers" else self._forecasts
-            predictions = score(cohort, tensors)
-            return Scores(predictions, _unscored(cohort, built(common["patients"])), notes)
+            examples = built(prepared.examples["new"])
+            keys = pl.read_parquet(
+                examples, columns=[*dict.fromkeys([*task.ID_COLUMNS, task.MOMENT])], glob=False
+            )
+            rows = task.OUTCOME.scorer.predict(self._bundle, tensors, keys.height)
+            unscored = _unscored(examples, built(source.tables["patients"]), task.NO_CANDIDATE)
+            return Scores(keys[rows["row"]].hstack(rows.drop("row")), unscored, notes)
 
     def _preprocessing(self, folder: Path) -> dict[str, Step]:
         def written(name: str) -> list[Path]:
@@ -88,67 +90,48 @@ class LoadedModel:
 
         return {
             name: Step(
-                name=f"bundled/{name}",
-                layer="features",
-                description="",
-                function="icuflow.pipeline.carried:copy_in",
-                output=f"bundled/{name}.json",
-                inputs={"file": RawTable(f"bundle/{name}", partial(written, name))},
+                f"bundled/{name}",
+                "features",
+                "",
+                f"bundled/{name}.json",
+                call(copy_raw_file, file=RawTable(f"bundle/{name}", partial(written, name)).files),
             )
             for name in ("scaling", "imputer")
         }
 
     def _study(self, folder: Path, new: dict[str, Any], time_unit: str | None) -> Study:
         """The bundle's task, with the new files as its external source."""
-        carried = self._documents["definitions"]
-        if new["kind"] == carried["source"]["kind"]:  # it keeps its mapping of columns or codes
-            new = carried["source"] | {"exported_from": None} | new
+        saved = self._documents["definitions"]
+        if new["kind"] == saved["source"]["kind"]:  # it keeps its mapping of columns or codes
+            new = saved["source"] | {"exported_from": None} | new
         fields = {
             "workspace": folder / "work",
             "sources": {
-                "trained": carried["source"] | {"path": folder / "absent"},
+                "trained": saved["source"] | {"path": folder / "absent"},
                 "new": new | ({"time_unit": time_unit} if time_unit else {}),
             },
-            "tasks": {"task": carried["task"] | {"source": "trained", "external": ["new"]}},
-            "concepts": carried["concepts"],
+            "tasks": {"task": saved["task"] | {"source": "trained", "external": ["new"]}},
+            "concepts": saved["concepts"],
         }
         try:
             return Study.model_validate(fields)
         except ValidationError as error:
             raise UserError(explain(error).replace("sources.new.", "")) from None
 
-    def _risks(self, cohort: Path, tensors: Callable[[str], TensorFile]) -> pl.DataFrame:
-        people = pl.read_parquet(cohort, glob=False)
-        risks = np.empty(0)
-        if people.height:
-            risks = expit(log_odds(self._bundle, lambda kind: tensors(kind).all.inputs))
-        keys = pl.selectors.by_name(
-            "subject_id", "stay_id", "predicted_at", "predicted_on", require_all=False
-        )
-        is_above = risks >= self._bundle.calibration["threshold"]
-        return people.select(keys).with_columns(prediction=risks, is_above_threshold=is_above)
 
-    def _forecasts(self, cohort: Path, tensors: Callable[[str], TensorFile]) -> pl.DataFrame:
-        origins = pl.read_parquet(cohort.with_name("origins.parquet"), glob=False)
-        rows = forecast_rows(self._bundle, tensors("daily"), np.arange(origins.height))
-        rows = with_bounds(self._bundle, rows)
-        columns = rows["target", "horizon_days", "last_value", "prediction", "low", "high"]
-        return origins[rows["row"]].select("subject_id", origin="day").hstack(columns)
-
-
-def _unscored(cohort: Path, patients: Path) -> pl.DataFrame:
-    """Stays; or for a kidney task, people who have no score at all, with their latest reason."""
-    excluded = pl.read_parquet(cohort.with_name("excluded.parquet"), glob=False)
-    if "stay_id" in excluded:
+def _unscored(examples: Path, patients: Path, no_candidate: str | None) -> pl.DataFrame:
+    """Stays; or for a task about people, those with no score at all, and their latest reason."""
+    excluded = pl.read_parquet(examples.with_name("excluded.parquet"), glob=False)
+    if no_candidate is None:
         return excluded
     everyone, scored = (
-        pl.read_parquet(file, columns=["subject_id"], glob=False) for file in (patients, cohort)
+        pl.read_parquet(file, columns=["subject_id"], glob=False) for file in (patients, examples)
     )
     reasons = excluded.group_by("subject_id").agg(pl.col("reason").last())
     unscored = everyone.join(scored, on="subject_id", how="anti").join(
         reasons, on="subject_id", how="left"
     )
-    return unscored.with_columns(pl.col("reason").fill_null(_NEVER_MEASURED)).sort("subject_id")
+    return unscored.with_columns(pl.col("reason").fill_null(no_candidate)).sort("subject_id")
 
 
 def load_model(bundle: str | Path) -> LoadedModel:

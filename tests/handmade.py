@@ -4,7 +4,7 @@ import csv
 from collections import defaultdict
 from datetime import datetime, timedelta
 
-from icuflow.pipeline.sources.layout import layout_of
+from icuflow.pipeline.layouts import layout_of
 from tests.studies import write_study
 
 HEART_RATE, CREATININE = 220045, 50912

@@ -5,7 +5,7 @@ from torch import nn
 
 from icuflow.models.catalog import Entry
 from icuflow.models.inputs import Examples, Graphs, Hourly, Summaries
-from icuflow.workflow.bundle import parse_settings
+from icuflow.training.bundle import parse_settings
 
 QUICK = {"epochs": 6, "learning_rate": 0.01, "batch_size": 32, "hidden_size": 12}
 

@@ -12,11 +12,11 @@ import polars as pl
 import pytest
 
 from icuflow.files import sha256
-from icuflow.pipeline.store.builder import Builder
-from icuflow.pipeline.store.manifest import read_manifest
-from icuflow.pipeline.store.step import Build, with_ancestors
-from icuflow.pipeline.store.workspace import Workspace
-from icuflow.workflow.plan import Plan, survey
+from icuflow.store.builder import Builder
+from icuflow.store.manifest import read_manifest
+from icuflow.store.step import Build, with_ancestors
+from icuflow.store.workspace import Workspace
+from icuflow.workflow.plan import Plan
 
 ROOT = Path(__file__).parent.parent
 FEW_CONCEPTS = ["heart_rate", "creatinine", "lactate"]
@@ -67,14 +67,15 @@ def build(study, until=None, only=None):
     workspace.create()
     steps = plan.select(until=until)
     if only:
-        steps = with_ancestors(step for step in steps if step.name.endswith(only))
-    survey(workspace, steps)
-    builder = Builder(workspace, plan.study)
+        needed = with_ancestors(step for step in steps if step.name.endswith(only))
+        steps = needed + [s for s in steps if s.name.endswith("/cohort") and s.parents[0] in needed]
+    workspace.prepare(steps)
+    builder = Builder(workspace, plan.study.resources)
     return [step.name for step in steps if builder.bring_up_to_date(step, lambda *_: None)]
 
 
 def bare_build(out):
-    return Build(out, out.parent, out.parent, 1, None, lambda *_: None, out.parent, None)
+    return Build(out=out, scratch=out.parent, resume=out.parent, progress=lambda *_: None)
 
 
 def assert_same_scores(expected, scores, tolerance=1e-5):

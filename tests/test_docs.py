@@ -12,6 +12,7 @@ import pytest
 import icuflow
 from icuflow.cli import main
 from icuflow.workflow.plan import Plan
+from tests import manual_tables
 from tests.studies import (
     FEW_CONCEPTS,
     ROOT,
@@ -82,7 +83,7 @@ def test_a_search(tmp_path, synthetic):
     build(study, only="models/lightgbm")
     folder = tmp_path / "work/tasks/tuned"
     trials = pl.DataFrame(json.loads((folder / "searches/lightgbm.json").read_text())["trials"])
-    best = trials.row(trials["merit"].arg_max(), named=True)
+    best = trials.row(trials["score"].arg_max(), named=True)
     used = json.loads((folder / "models/lightgbm/bundle.json").read_text())["settings"]
     assert (used["num_leaves"], used["learning_rate"]) == (
         best["num_leaves"],
@@ -131,3 +132,7 @@ def test_links_lead_to_files_and_headings(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings
             ], target
+
+
+def test_the_page_of_tables_follows_from_the_schemas():
+    assert (ROOT / "docs/tables.md").read_text() == manual_tables.page(), "Run: make tables"

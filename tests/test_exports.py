@@ -1,9 +1,9 @@
-"""The databases as other programs save them again, and with the full ones' oddities."""
+"""The databases as other programs save them again, and with the full ones' faulty_rows."""
 
 import polars as pl
 import pytest
 
-from icuflow.synthetic import oddities, write_eicu, write_mimic
+from icuflow.synthetic import faulty_rows, write_eicu, write_mimic
 from tests.studies import build, read_raw, table, write_study
 
 ADDED_IN_2_2 = ["caregiver_id", "order_provider_id", "admit_provider_id"]
@@ -77,8 +77,8 @@ def test_an_export_gives_the_same_common_tables(tmp_path, synthetic, clean, save
         assert table(study, name).equals(table(clean, name)), name
 
 
-def test_no_oddity_reaches_the_cohort_or_its_inputs(tmp_path, synthetic, clean, monkeypatch):
-    monkeypatch.setattr(oddities, "_add", lambda *_, **__: None)
+def test_no_faulty_row_reaches_the_cohort_or_its_inputs(tmp_path, synthetic, clean, monkeypatch):
+    monkeypatch.setattr(faulty_rows, "_add", lambda *_, **__: None)
     write_mimic(tmp_path / "data/mimic", people=160)
     write_eicu(tmp_path / "data/eicu", people=50)
     for name in ("mimic/hosp/labevents", "mimic/icu/icustays", "eicu/lab", "eicu/patient"):

@@ -16,9 +16,9 @@ from icuflow.errors import UserError
 from icuflow.models.tensor_file import TensorFile
 from icuflow.pipeline.sources.challenge import stage_records
 from tests.handmade import HEART_RATE, Mimic
+from tests.pipeline.sources.test_challenge import RECORD
 from tests.planted import new_model
 from tests.studies import ROOT, bare_build, build, summary, toml, write_study
-from tests.test_challenge import RECORD
 
 briefly = settings(
     max_examples=150,

@@ -88,7 +88,7 @@ def test_each_stay_that_cannot_be_scored_has_its_reason(trained, tmp_path):
         ("bundle.json", "", "eicu", "is not a whole bundle"),
         ("bundle.json", '{"format": 99}', "eicu", "later icuflow"),
         ("seed-0.npz", "half", "eicu", "seed-0.npz is missing or damaged"),
-        ("other", "", "mimic", "kind: Input should be 'mimic-iv'"),
+        ("other", "", "mimic", "kind: should be one of"),
         ("other", "", "mimic-iv", "has no icustays.csv.gz"),
     ],
 )

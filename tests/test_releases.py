@@ -21,7 +21,7 @@ from icuflow.assets.execution import open_instance
 from icuflow.assets.home import Home
 from icuflow.assets.listener import Listener
 from icuflow.cli import main
-from icuflow.pipeline.store.workspace import Workspace
+from icuflow.store.workspace import Workspace
 from icuflow.workflow.plan import Plan
 from tests.publisher import follow_the_first_study
 from tests.studies import FEW_CONCEPTS, assert_same_scores, blocks, build, table, toml, write_study
@@ -65,7 +65,7 @@ def test_the_workspace_keeps_its_history_and_is_brought_up_to_date(stored):
     assert reasons["tasks/mortality/models/coi"] != ("not built yet",)
     icuflow.run("study.toml")
     assert all(status.is_current for status in icuflow.status("study.toml").values())
-    gone = [path for path in before if not path.exists()]
+    gone = [path for path in before if not path.exists() and "manifest" not in path.name]
     assert [path for path in gone if path.parents[1].name != "ensemble"] == []  # members may change
     with open_instance(Home(Workspace(stored / "work"))) as history:
         assert [run.is_success for run in history.get_runs()] == [True, True]

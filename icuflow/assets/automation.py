@@ -9,8 +9,8 @@ from icuflow.assets.home import JOB
 from icuflow.assets.raw import report_new_versions
 from icuflow.errors import UserError
 from icuflow.files import stamp
-from icuflow.pipeline.store.step import raw_tables
-from icuflow.pipeline.store.workspace import Workspace
+from icuflow.store.step import raw_tables
+from icuflow.store.workspace import Workspace
 from icuflow.workflow.plan import Plan
 
 _BUSY = "Another run is using the workspace."

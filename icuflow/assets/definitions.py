@@ -11,14 +11,14 @@ import dagster as dg
 from icuflow.assets.automation import schedules, source_sensor
 from icuflow.assets.home import JOB
 from icuflow.assets.listener import Listener
-from icuflow.assets.metadata import description_of, output_metadata
+from icuflow.assets.metadata import declared_schema, description_of, output_metadata
 from icuflow.assets.raw import key_of, source_asset
 from icuflow.assets.session import Session, session_resource
 from icuflow.files import digest_of
-from icuflow.pipeline.store.builder import BrokenRule
-from icuflow.pipeline.store.code import code_digests
-from icuflow.pipeline.store.step import Check, Step, raw_tables
-from icuflow.pipeline.store.workspace import Workspace
+from icuflow.store.builder import BrokenRule
+from icuflow.store.code import code_digests
+from icuflow.store.step import Check, Step, raw_tables
+from icuflow.store.workspace import Workspace
 from icuflow.workflow.plan import Plan
 
 
@@ -39,16 +39,17 @@ def _asset(step: Step) -> dg.AssetsDefinition:
         description=description,
         group_name=step.layer,
         # With the settings in it, the UI marks an asset as out of date exactly when the store does.
-        code_version=digest_of([code_digests(step), step.settings])[:16],
+        code_version=digest_of([code_digests(step), step.call.settings])[:16],
         kinds={"duckdb"} if step.sql else {"python"},
+        metadata=declared_schema(step),
     )
 
     @dg.multi_asset(
         name=re.sub(r"\W", "_", step.name.replace("/", "__")),
         specs=[spec],
-        check_specs=[dg.AssetCheckSpec(name, asset=spec.key) for name in step.checks],
+        check_specs=[dg.AssetCheckSpec(name, asset=spec.key) for name in step.all_checks],
         required_resource_keys={"session"},
-        pool="gpu" if step.uses_gpu else None,
+        pool="gpu" if step.needs.gpu else None,
     )
     def materialise(
         context: dg.AssetExecutionContext,

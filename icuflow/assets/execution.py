@@ -12,7 +12,7 @@ from icuflow.assets.home import JOB, Home
 from icuflow.assets.listener import Listener
 from icuflow.assets.raw import key_of
 from icuflow.errors import StepFailed
-from icuflow.pipeline.store.step import Step
+from icuflow.store.step import Step
 from icuflow.workflow.plan import Plan
 
 

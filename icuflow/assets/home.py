@@ -10,8 +10,8 @@ from filelock import FileLock, Timeout
 
 from icuflow.errors import UserError
 from icuflow.files import digest_of, replacing
-from icuflow.pipeline.store.step import Step
-from icuflow.pipeline.store.workspace import Workspace
+from icuflow.store.step import Step
+from icuflow.store.workspace import Workspace
 
 JOB = "update"
 

@@ -1,7 +1,7 @@
 """What a run tells whoever started it."""
 
-from icuflow.pipeline.store.manifest import Manifest
-from icuflow.pipeline.store.step import Step
+from icuflow.store.manifest import Manifest
+from icuflow.store.step import Step
 
 
 class Listener:

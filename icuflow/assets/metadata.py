@@ -6,8 +6,8 @@ from typing import Any
 import dagster as dg
 
 from icuflow import sql
-from icuflow.pipeline.store.manifest import Manifest
-from icuflow.pipeline.store.step import Rows, Step
+from icuflow.store.manifest import Manifest
+from icuflow.store.step import Rows, Step
 
 
 def description_of(step: Step) -> str:
@@ -17,11 +17,23 @@ def description_of(step: Step) -> str:
     return "\n\n".join([step.description, *queries])
 
 
+def declared_schema(step: Step) -> dict[str, Any]:
+    """The UI shows it before the first run."""
+    if not (schema := step.schemas.get(Path(step.output).name)):
+        return {}
+    columns = [dg.TableColumn(name, *about) for name, about in schema.columns.items()]
+    return {"dagster/column_schema": dg.TableSchema(columns)}
+
+
 def output_metadata(step: Step, manifest: Manifest, root: Path, was_built: bool) -> dict[str, Any]:
     metadata: dict[str, Any] = {**manifest.summary.facts}
     main_file = manifest.files.get(step.output, {})
     if "rows" in main_file:
-        columns = [dg.TableColumn(name, kind) for name, kind in main_file["schema"].items()]
+        schema = step.schemas.get(Path(step.output).name)
+        meanings = {name: text for name, (_, text) in schema.columns.items()} if schema else {}
+        columns = [
+            dg.TableColumn(n, kind, meanings.get(n)) for n, kind in main_file["schema"].items()
+        ]
         metadata["dagster/row_count"] = main_file["rows"]
         metadata["dagster/column_schema"] = dg.TableSchema(columns)
     for title, rows in manifest.summary.tables.items():

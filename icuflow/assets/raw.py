@@ -5,8 +5,8 @@ from contextlib import suppress
 import dagster as dg
 
 from icuflow.errors import UserError
-from icuflow.pipeline.store.step import RawTable, Step
-from icuflow.pipeline.store.workspace import Workspace
+from icuflow.store.step import RawTable, Step
+from icuflow.store.workspace import Workspace
 
 _VERSION_TAG = "dagster/data_version"
 

@@ -21,8 +21,8 @@ from icuflow.assets.listener import Listener
 from icuflow.assets.reports import serving_reports
 from icuflow.errors import StepFailed, UserError
 from icuflow.files import stamp
-from icuflow.pipeline.store.code import PACKAGE
-from icuflow.pipeline.store.workspace import Workspace
+from icuflow.store.code import PACKAGE
+from icuflow.store.workspace import Workspace
 from icuflow.workflow.plan import Plan
 
 _HOST = "127.0.0.1"

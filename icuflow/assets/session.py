@@ -13,9 +13,9 @@ from icuflow.assets.home import Home
 from icuflow.assets.listener import Listener
 from icuflow.assets.raw import key_of, report_new_versions
 from icuflow.errors import StepFailed, UserError
-from icuflow.pipeline.store.builder import Builder
-from icuflow.pipeline.store.step import Step, raw_tables, with_ancestors
-from icuflow.pipeline.store.workspace import Workspace
+from icuflow.store.builder import Builder
+from icuflow.store.step import Step, raw_tables, with_ancestors
+from icuflow.store.workspace import Workspace
 from icuflow.workflow.plan import Plan
 
 _SECONDS_BETWEEN_LOG_LINES = 10
@@ -81,7 +81,7 @@ def session_resource(plan: Plan, listener: Listener) -> dg.ResourceDefinition:
             home.active_run.write_text(run.run_id)
             chosen = [s for s in plan.steps if key_of(s) in (run.asset_selection or [key_of(s)])]
             report_new_versions(instance, workspace, raw_tables(with_ancestors(chosen)))
-            yield Session(Builder(workspace, plan.study), home, listener)
+            yield Session(Builder(workspace, plan.study.resources), home, listener)
             home.active_run.unlink()
 
     return session

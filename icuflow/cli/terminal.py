@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from operator import itemgetter
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -17,9 +18,10 @@ from rich.text import Text
 from icuflow import api
 from icuflow.assets.estimate import Estimate
 from icuflow.errors import StepFailed, UserError
-from icuflow.pipeline.store.manifest import Manifest
-from icuflow.pipeline.store.step import Step
-from icuflow.pipeline.store.workspace import Status, Workspace
+from icuflow.outcomes.outcome import Outcome
+from icuflow.store.manifest import Manifest
+from icuflow.store.step import Step
+from icuflow.store.workspace import Status, Workspace
 from icuflow.workflow.plan import Plan
 
 
@@ -104,39 +106,41 @@ def _show_results(console: Console, plan: Plan, steps: list[Step]) -> None:
             for row in workspace.manifest(step).summary.tables["metrics"]
             if row["split"] != "validation"
         ]
+        outcome = plan.study.tasks[task].OUTCOME
+        rows.sort(key=itemgetter("source", *outcome.outputs))
+        rows.sort(key=lambda row: row["split"] != "test")
         if rows:
-            console.print(_metrics_table(task, rows))
-        for note in _notes(rows):
+            console.print(_metrics_table(task, rows, outcome))
+        for note in _notes(rows, outcome):
             console.print(note)
         for step in own:
             if step.output.endswith(".html"):
                 console.print(f"Report: {workspace.root / step.output}")
 
 
-def _metrics_table(task: str, rows: list[dict[str, Any]]) -> Table:
-    is_forecast = "target" in rows[0]
-    titles = {"auroc": "AUROC (95% CI)", "auprc": "AUPRC (95% CI)"}
-    if is_forecast:
-        titles = {"mae": "MAE", "skill": "skill", "coverage": "coverage"}
-    table = Table(task, "model", *titles.values(), box=box.SIMPLE_HEAD)
+def _metrics_table(task: str, rows: list[dict[str, Any]], outcome: Outcome) -> Table:
+    """With several outputs there is no room for intervals, or for rows with no figure."""
+    table = Table(task, "model", *outcome.headlines.values(), box=box.SIMPLE_HEAD)
     cells: dict[tuple[str, str], dict[str, str]] = {}
-    for row in sorted(rows, key=_reading_order):
+    for row in rows:
         text = "-" if row["value"] is None else f"{row['value']:.3f}"
-        if row["low"] is not None and not is_forecast:
+        if row["low"] is not None and not outcome.outputs:
             text += f" ({row['low']:.3f}-{row['high']:.3f})"
-        cells.setdefault((_place(row), row["model"]), {})[row["metric"]] = text
+        cells.setdefault((_place(row, outcome), row["model"]), {})[row["metric"]] = text
     for key, values in cells.items():
-        if not is_forecast or values["mae"] != "-":
-            table.add_row(*key, *(values[metric] for metric in titles))
+        figures = [values[metric] for metric in outcome.headlines]
+        if not outcome.outputs or figures[0] != "-":
+            table.add_row(*key, *figures)
     return table
 
 
-def _notes(rows: list[dict[str, Any]]) -> list[str]:
+def _notes(rows: list[dict[str, Any]], outcome: Outcome) -> list[str]:
     """One line for each reason, with the places that it holds for."""
     places: dict[tuple[str, str], list[str]] = {}
-    for row in sorted(rows, key=_reading_order):
+    for row in rows:
         if row["note"] and row["metric"] in ("auroc", "mae", "coverage"):
-            place = _place(row) if row["metric"] == "mae" else f"{row['source']} {row['split']}"
+            split = f"{row['source']} {row['split']}"
+            place = _place(row, outcome) if row["metric"] == "mae" else split
             places.setdefault((row["metric"], row["note"]), []).append(place)
     return [
         f"{metric} of {', '.join(dict.fromkeys(where))}: {note}"
@@ -144,12 +148,8 @@ def _notes(rows: list[dict[str, Any]]) -> list[str]:
     ]
 
 
-def _reading_order(row: dict[str, Any]) -> tuple[Any, ...]:
-    return row["split"] != "test", row["source"], row.get("target"), row.get("horizon_days")
-
-
-def _place(row: dict[str, Any]) -> str:
-    output = f" {row['target']} +{row['horizon_days']}d" if "target" in row else ""
+def _place(row: dict[str, Any], outcome: Outcome) -> str:
+    output = " {target} +{horizon_days}d".format(**row) if outcome.outputs else ""
     return f"{row['source']} {row['split']}{output}"
 
 

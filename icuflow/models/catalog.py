@@ -6,7 +6,7 @@ import sys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from icuflow.errors import UserError
 
@@ -15,8 +15,10 @@ if TYPE_CHECKING:
 
 Family = Literal["classifiers", "forecasters"]
 _REPRESENTATIONS = {"classifiers": ("summary", "hourly", "graphs"), "forecasters": ("daily",)}
+_DECLARED = ("representation", "title", "is_explained", "EXPERIMENTS", "USUAL")
 
 
+@cache
 def names(family: Family) -> list[str]:
     return sorted(file.stem for file in (Path(__file__).parent / family).glob("[a-z]*.py"))
 
@@ -40,7 +42,31 @@ class Entry:
 
     @property
     def representation(self) -> str:
-        return self.load().representation if self.is_own else _declaration(self.file)[1]
+        return (
+            self.load().representation
+            if self.is_own
+            else _declarations(self.file)["representation"]
+        )
+
+    @property
+    def title(self) -> str:
+        return self._declared.get("title", self.name)
+
+    @property
+    def is_explained(self) -> bool:
+        return self._declared.get("is_explained", False)
+
+    def variants(self, experiment: str, settings: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        """By name, the settings that the paper's experiment changes."""
+        preset = str(settings.get("preset", ""))
+        usual = self._declared.get("USUAL", {})
+        present = [{name: settings.get(name, by.get(preset))} for name, by in usual.items()]
+        variants = self._declared.get("EXPERIMENTS", {}).get(experiment, {})
+        return {name: changes for name, changes in variants.items() if changes not in present}
+
+    @property
+    def _declared(self) -> dict[str, Any]:
+        return _declarations(self.file) if self.name in names(self.family) else {}
 
     def load(self) -> "type[Model]":
         from icuflow.models.contract import Model
@@ -49,7 +75,7 @@ class Entry:
         if not self.is_own:
             if self.name not in names(self.family):
                 raise UserError(f"The model {self.name!r} needs a later icuflow.")
-            path = f"icuflow.models.{self.family}.{self.name}:{_declaration(self.file)[0]}"
+            path = f"icuflow.models.{self.family}.{self.name}:{self._declared['class']}"
         elif self.folder and str(self.folder) not in sys.path:
             sys.path.append(str(self.folder))
         try:
@@ -71,11 +97,15 @@ class Entry:
 
 
 @cache
-def _declaration(file: Path) -> tuple[str, str]:
-    """The class in the file that sets `representation`, and what it sets it to."""
-    for node in ast.parse(file.read_bytes()).body:
-        for line in node.body if isinstance(node, ast.ClassDef) else ():
-            if isinstance(line, ast.Assign) and ast.unparse(line.targets[0]) == "representation":
-                assert isinstance(node, ast.ClassDef)
-                return node.name, ast.literal_eval(line.value)
+def _declarations(file: Path) -> dict[str, Any]:
+    """The literal values that the file and its model's class assign, and that `class`."""
+
+    def literals(body: list[ast.stmt]) -> dict[str, Any]:
+        assigned = {ast.unparse(x.targets[0]): x.value for x in body if isinstance(x, ast.Assign)}
+        return {name: ast.literal_eval(assigned[name]) for name in _DECLARED if name in assigned}
+
+    module = ast.parse(file.read_bytes()).body
+    for node in module:
+        if isinstance(node, ast.ClassDef) and "representation" in (found := literals(node.body)):
+            return {"class": node.name, **literals(module), **found}
     raise LookupError(f"No class in {file} sets `representation`.")

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from icuflow.models.contract import Curve, Fit, require_multiple, require_within
 from icuflow.models.inputs import Examples
-from icuflow.models.merit import mean_error, scores_of
 from icuflow.models.network import Network
 from icuflow.models.trainer import TrainingSettings
+from icuflow.models.validation_metrics import mean_error, scores_of
 from icuflow.models.windows import Windows
 
 MOST_VALIDATION_WINDOWS = 10_000

@@ -15,8 +15,8 @@ from icuflow.errors import UserError
 from icuflow.files import read_json, replacing, write_json
 from icuflow.models.catalog import Entry
 from icuflow.models.contract import Curve, Fit
-from icuflow.models.merit import scores_of
 from icuflow.models.tensor_file import TensorFile
+from icuflow.models.validation_metrics import scores_of
 
 
 @contextmanager

@@ -1,34 +1,23 @@
 """The base of all neural networks. `classifying.py` and `forecasting.py` add their losses."""
 
-from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from icuflow.models import trainer
 from icuflow.models.contract import Curve, Fit, Model
 from icuflow.models.inputs import Examples
-from icuflow.models.merit import scores_of
+from icuflow.models.validation_metrics import scores_of
 
 _STAYS_AT_ONCE = 128
 
 
-class Network(nn.Module, Model):
-    def __init__(self, settings: trainer.TrainingSettings) -> None:
-        super().__init__()
-        self.settings = settings
-
-    @abstractmethod
-    def loss(self, batch: Examples) -> Tensor: ...
-
+class Network(trainer.Trainable, Model):
     def validation_scores(self, validation: Examples) -> dict[str, float]:
         return scores_of(self.predict(validation.inputs), validation.label)
-
-    def epoch_order(self, label: Tensor) -> Tensor:
-        return torch.randperm(len(label), device=label.device)
 
     def fit(self, train: Examples, validation: Examples, fit: Fit) -> Curve:
         return trainer.train(self, train, validation, fit)
@@ -37,10 +26,6 @@ class Network(nn.Module, Model):
         if self.training:
             self.eval()
         return self.in_batches(inputs)
-
-    @property
-    def device(self) -> torch.device:
-        return next(self.parameters()).device
 
     @torch.inference_mode()
     def in_batches(self, inputs: Any) -> Tensor:

@@ -3,8 +3,9 @@
 import copy
 import math
 import time
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -13,10 +14,6 @@ from icuflow.errors import UserError
 from icuflow.files import replacing
 from icuflow.models.contract import Curve, Fit, require_within
 from icuflow.models.inputs import Examples
-
-if TYPE_CHECKING:
-    from icuflow.models.network import Network
-
 
 _SECONDS_BETWEEN_CHECKPOINTS = 2
 # The rest of a GPU's memory is for the network and its activations.
@@ -47,11 +44,32 @@ class TrainingSettings:
         require_within(self, 0, 0.95, "dropout", "learning_rate")
 
 
+class Trainable(nn.Module, ABC):
+    """What the loop needs of a network."""
+
+    def __init__(self, settings: TrainingSettings) -> None:
+        super().__init__()
+        self.settings = settings
+
+    @abstractmethod
+    def loss(self, batch: Examples) -> Tensor: ...
+
+    @abstractmethod
+    def validation_scores(self, validation: Examples) -> dict[str, float]: ...
+
+    def epoch_order(self, label: Tensor) -> Tensor:
+        return torch.randperm(len(label), device=label.device)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+
 def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def train(network: "Network", examples: Examples, validation: Examples, fit: Fit) -> Curve:
+def train(network: Trainable, examples: Examples, validation: Examples, fit: Fit) -> Curve:
     """Leave the network with the weights of its best epoch."""
     settings, device = network.settings, best_device()
     examples, validation = (_resident(part, device) for part in (examples, validation))
@@ -100,8 +118,8 @@ def _resident(examples: Examples, device: torch.device) -> Examples:
 
 
 def _run_epoch(
-    network: "Network",
-    averaged: "Network",
+    network: Trainable,
+    averaged: Trainable,
     optimizer: torch.optim.Optimizer,
     examples: Examples,
     epoch: int,
@@ -143,5 +161,5 @@ def _rate(settings: TrainingSettings, step: int, steps: int) -> float:
 
 def _epochs_since_best(curve: Curve) -> int:
     """By AUROC. The loss breaks ties, and decides alone where there is no AUROC."""
-    merits = [(row.get("validation_auroc", 0), -row["validation_loss"]) for row in curve]
-    return len(merits) - 1 - merits.index(max(merits)) if merits else 0
+    scores = [(row.get("validation_auroc", 0), -row["validation_loss"]) for row in curve]
+    return len(scores) - 1 - scores.index(max(scores)) if scores else 0

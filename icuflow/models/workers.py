@@ -52,11 +52,11 @@ def run_in_processes(jobs: list[Job], threads: int | None, progress: Callable[[]
         finally:
             free.put(worker)
 
-    with ThreadPoolExecutor(slots) as dispatcher:
+    with ThreadPoolExecutor(slots) as runner:
         try:
-            wait_for([dispatcher.submit(run, job) for job in jobs], progress)
+            wait_for([runner.submit(run, job) for job in jobs], progress)
         except BaseException:
-            dispatcher.shutdown(wait=False, cancel_futures=True)
+            runner.shutdown(wait=False, cancel_futures=True)
             stop_workers()
             raise
 

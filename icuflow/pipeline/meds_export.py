@@ -10,16 +10,23 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from icuflow.pipeline import database
-from icuflow.pipeline.kidney.cohorts import ORIGIN_KEY
-from icuflow.pipeline.kidney.conditions import define_entries
-from icuflow.pipeline.sources.layout import CODED_TABLES, EXPORT_FORMAT
-from icuflow.pipeline.store.step import Build
+from icuflow.pipeline.concepts.conditions import define_entries
+from icuflow.pipeline.layouts import EXPORT_FORMAT
+from icuflow.pipeline.schemas import CODED_TABLES
+from icuflow.store.step import Build
 
 _ROWS_PER_SHARD = 4_000_000
 _SPLITS = {"train": "train", "validation": "tuning", "test": "held_out", "external": "held_out"}
 
 
-def write_meds(build: Build, tables: dict[str, Path], cohort: Path, name: str, kind: str) -> int:
+def write_meds(
+    build: Build,
+    tables: dict[str, Path],
+    cohort: Path,
+    labels: dict[str, pl.DataFrame],
+    name: str,
+    kind: str,
+) -> int:
     """Returns the number of people. MEDS has no stays, so our own tables go along as metadata."""
     about = build.out / "metadata"
     (about / "icuflow").mkdir(parents=True)
@@ -35,8 +42,8 @@ def write_meds(build: Build, tables: dict[str, Path], cohort: Path, name: str, k
     people = pl.read_parquet(cohort, glob=False).join(numbers, on="subject_id").sort("meds_id")
     splits = people.select(subject_id="meds_id", split=pl.col("split").replace_strict(_SPLITS))
     _write(about / "subject_splits.parquet", splits)
-    for label, rows in _labels(cohort, numbers, shifts).items():
-        _write(build.out / "labels" / label / "0.parquet", rows)
+    for label, rows in labels.items():
+        _write(build.out / "labels" / label / "0.parquet", _as_labels(rows, numbers, shifts))
     dataset = {
         "dataset_name": name,
         "etl_name": "icuflow",
@@ -73,37 +80,18 @@ def _write_data(
     return pl.concat(codes).unique().sort("code"), shifts
 
 
-def _labels(cohort: Path, numbers: pl.DataFrame, shifts: pl.DataFrame) -> dict[str, pl.DataFrame]:
-    """A prediction on a day is made at its last instant."""
-
-    def table(name: str) -> pl.DataFrame:
-        return pl.read_parquet(cohort.with_stem(name), glob=False)
-
-    def labelled(rows: pl.DataFrame, moment: str, **value: pl.Expr) -> pl.DataFrame:
-        time = pl.col(moment).cast(pl.Datetime("us"))
-        if rows[moment].dtype == pl.Date:
-            time += pl.duration(days=1, microseconds=-1)
-        rows = (
-            rows.with_columns(time=time)
-            .sort("time")
-            .join_asof(
-                shifts, left_on="time", right_on="since", by="subject_id", check_sortedness=False
-            )
-        )
-        moved = pl.col("time") + pl.duration(seconds=pl.col("shift").fill_null(0), time_unit="us")
-        rows = rows.join(numbers, on="subject_id").sort("meds_id", moment)
-        return rows.select(subject_id="meds_id", prediction_time=moved, **value)
-
-    if "label" in (people := table("cohort")):
-        moment = "predicted_at" if "predicted_at" in people else "predicted_on"
-        return {"outcome": labelled(people, moment, boolean_value=pl.col("label") == 1)}
-    targets = table("origins").join(table("targets"), on=ORIGIN_KEY)
-    return {
-        f"{target}_in_{days}_days": labelled(
-            rows, "day", float_value=pl.col("label").cast(pl.Float32)
-        )
-        for (target, days), rows in targets.group_by("target", "horizon_days")
-    }
+def _as_labels(rows: pl.DataFrame, numbers: pl.DataFrame, shifts: pl.DataFrame) -> pl.DataFrame:
+    value = rows.columns[-1]
+    rows = rows.sort("predicted_at").join_asof(
+        shifts, left_on="predicted_at", right_on="since", by="subject_id", check_sortedness=False
+    )
+    shift = pl.duration(seconds=pl.col("shift").fill_null(0), time_unit="us")
+    rows = rows.join(numbers, on="subject_id").sort("meds_id", "predicted_at")
+    return rows.select(
+        pl.col("meds_id").alias("subject_id"),
+        (pl.col("predicted_at") + shift).alias("prediction_time"),
+        value,
+    )
 
 
 def _write(path: Path, rows: pl.DataFrame) -> None:

@@ -14,6 +14,7 @@ RESERVED_NAMES = (
     *("evaluation", "explanations", "exports", "models", "preprocessing", "searches"),
 )
 MOST_CONCEPTS = 1000
+MOST_STEPS = 672
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
 
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from icuflow.errors import UserError
 from icuflow.pipeline import database
-from icuflow.pipeline.store.step import Build
+from icuflow.store.step import Build
 
 _MISTAKES = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from icuflow.synthetic import oddities, simulation
+from icuflow.synthetic import faulty_rows, simulation
 
 _HEADERS = {
     "patient": """patientunitstayid patienthealthsystemstayid gender age ethnicity hospitalid wardid
@@ -82,7 +82,7 @@ def write_eicu(folder: Path, people: int, seed: int = 1) -> None:
         ),
     }
     tables |= _entries(stays.with_columns(_STAY_ID))
-    oddities.add_to_eicu(tables)
+    faulty_rows.add_to_eicu(tables)
     for name, rows in tables.items():
         simulation.write_csv(folder / name, rows, _HEADERS[name])
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from icuflow.synthetic import oddities, simulation
+from icuflow.synthetic import faulty_rows, simulation
 from icuflow.synthetic.kidney import simulate_clinic
 
 _HEADERS = {
@@ -55,7 +55,7 @@ def write_mimic(folder: Path, people: int, seed: int = 0) -> None:
     items = pl.DataFrame(
         {"table": item.table, "itemid": item.item, "label": item.label, "fluid": item.fluid}
         for concept in simulation.dictionary().values()
-        for item in concept.mimic_iv
+        for item in concept.items("mimic-iv")
     ).unique(maintain_order=True)
     tables = {
         "hosp/patients": stays.filter(visit=0),
@@ -76,7 +76,7 @@ def write_mimic(folder: Path, people: int, seed: int = 0) -> None:
         "icu/outputevents": events.filter(table="outputevents"),
         "icu/d_items": items.filter(pl.col("table") != "labevents"),
     }
-    oddities.add_to_mimic(tables)
+    faulty_rows.add_to_mimic(tables)
     for name, rows in tables.items():
         simulation.write_csv(folder / name, rows, _HEADERS[name])
 

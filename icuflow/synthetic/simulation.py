@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from icuflow.pipeline.concepts import Concept, with_built_in
+from icuflow.pipeline.concepts.dictionary import Concept, with_built_in
 
 # By hours between measurements: concept -> typical value, spread, and spreads per unit of severity.
 _PROFILES: dict[int, dict[str, tuple[float, float, float]]] = {

@@ -3,6 +3,7 @@
 from typing import Any
 
 from icuflow.files import digest_of
+from icuflow.tasks.kind import task_kinds
 
 # By concept and source, a digest of the items that 0.1.0 read, where ours have been mended since.
 _ITEMS_OF_FORMAT_1 = {
@@ -30,11 +31,7 @@ _ITEMS_OF_FORMAT_1 = {
 def from_format_1(documents: dict[str, Any]) -> dict[str, Any]:
     """The model keeps the inputs that it learned from, and gains the fixes to reading."""
     definitions, scaling = documents["definitions"], documents["scaling"]
-    task = definitions["task"] | {"extremes": "clip", "volume_fill": "zero"}
-    if task["kind"] == "icu-mortality":
-        task |= {"look_back_hours": 0, "concepts": task["concepts"] or _inputs(scaling)}
-    if task["kind"] == "kidney-failure":
-        task |= {"low_egfr_is_failure": False}
+    task = task_kinds()[definitions["task"]["kind"]].as_in_format_1(definitions["task"], scaling)
     concepts = {
         name: {
             key: value
@@ -50,8 +47,3 @@ def from_format_1(documents: dict[str, Any]) -> dict[str, Any]:
             for part, variables in scaling.items()
         },
     }
-
-
-def _inputs(scaling: dict[str, Any]) -> list[str] | None:
-    """By default eGFR was an input, if the source was a table or a MEDS dataset."""
-    return list(scaling["events"]) if "egfr" in scaling["events"] else None

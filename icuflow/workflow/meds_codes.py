@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from icuflow.pipeline.concepts import MEDS_MARKS, Concept
-from icuflow.pipeline.source_settings import Source
-from icuflow.pipeline.sources.layout import layout_of
-from icuflow.pipeline.units import AS_DEFINED
+from icuflow.pipeline.concepts.dictionary import MEDS_MARKS, Concept
+from icuflow.pipeline.concepts.units import AS_DEFINED
+from icuflow.pipeline.layouts import layout_of
+from icuflow.pipeline.sources.source_settings import Source
 
 Codes = dict[str, list[dict[str, Any]]]
 # As MIMIC_IV_MEDS writes each table. It dated a result at its draw until it brought in RESULT.
@@ -23,6 +23,7 @@ def of_marks(source: Source) -> Codes:
 
 def of_all(source: Source, concepts: dict[str, Concept]) -> Codes:
     codes: Codes = {name: [{"concept": name}] for name in concepts}
+    kind = source.layout.codes_of or source.kind
 
     def add(table: str, item: str, meaning: dict[str, Any]) -> None:
         for prefix in _PREFIXES[table]:
@@ -31,9 +32,9 @@ def of_all(source: Source, concepts: dict[str, Concept]) -> Codes:
 
     keys = {"scale", "convert", "flag_text", "arterial_only"}
     for name, concept in concepts.items():
-        for item in (item for item in concept.mimic_iv if item.table in _PREFIXES):
+        for item in (item for item in concept.items(kind) if item.table in _PREFIXES):
             meaning = item.model_dump(include=keys, exclude_defaults=True)
             add(item.table, item.item, meaning | {"concept": name, "usual_unit": AS_DEFINED})
-    for specimen in layout_of("mimic-iv").tables["labevents"].described_by:
+    for specimen in layout_of(kind).tables["labevents"].described_by:
         add("labevents", specimen, {"concept": None, "is_specimen": True})
     return codes | of_marks(source)

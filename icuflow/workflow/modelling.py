@@ -1,27 +1,36 @@
 """The steps from a task's tensors to its bundles and their scores."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from pathlib import Path
 from typing import Any
 
 from icuflow.errors import UserError
 from icuflow.models import catalog
 from icuflow.pipeline.settings import require_known
-from icuflow.pipeline.store.step import Step
-from icuflow.workflow.experiments import variants_of
+from icuflow.store.step import TRAINING, Call, Step, call, paths
+from icuflow.store.wiring import unimported
+from icuflow.tasks.kind import TaskKind
+from icuflow.tasks.planner import Prepared, TaskPlanner
 from icuflow.workflow.own_models import own_files
-from icuflow.workflow.tasks import Prepared, TaskPlanner
 
-_MODULES = {"classifiers": "classifier_scores", "forecasters": "forecaster_scores"}
-_EXPLAINED = ("coi", "retain", "chirp")
+with unimported():
+    from icuflow.training.bundle import parse_settings
+    from icuflow.training.fitting import fit_model
+    from icuflow.training.importance import explain_cohort
+    from icuflow.training.scoring import fit_ensemble, score_ensemble, score_model
+    from icuflow.training.search import checked_space, search_settings
+
+ModelSettings = dict[str, Any]
 
 
 @dataclass
 class ModelPlanner:
+    task: TaskKind
     planner: TaskPlanner
     prepared: Prepared
+    code_folder: Path
     bundles: dict[str, Step] = field(default_factory=dict)
+    titles: dict[str, str] = field(default_factory=dict)
     scores: dict[str, dict[str, Step]] = field(default_factory=dict)
     """By source, then by model."""
     explanations: dict[str, Step] = field(default_factory=dict)
@@ -29,71 +38,109 @@ class ModelPlanner:
     """For each experiment, the model that it varies. Experiments join no ensemble."""
     _searches: dict[str, Step] = field(default_factory=dict)
 
-    def plan(self) -> None:
-        task, where = self.planner.task, f"tasks.{self.planner.name}"
-        known = catalog.names(self.prepared.family)
+    def plan(self, definitions: Step) -> None:
+        task, where = self.task, f"tasks.{self.planner.name}"
+        known = catalog.names(task.OUTCOME.family)
         require_known(f"{where}.settings", task.settings, {*task.models, *known})
         require_known(f"{where}.search", task.search, task.models)
         given = {name: task.settings.get(name, {}) for name in sorted(task.models)}
-        variants = variants_of(task.experiments, given, f"{where}.experiments")
+        variants = self._variants(given)
         if taken := set(given) & {"ensemble", *variants}:
             raise UserError(f"{where}.models: {min(taken)!r} is added by itself; leave it out.")
-        self._definitions = self.planner.definitions()
+        self._preprocessing = {**self.prepared.fitted, "definitions": definitions}
         self.scores = {source: {} for source in task.sources}
         for name, settings in given.items():
             self._add_model(name, {"model": name} | settings)
         if len(given) > 1:
-            self._add_ensemble(list(given))
-        for name, (base, changes) in variants.items():
+            self._add_ensemble()
+        for name, (base, changes) in sorted(variants.items()):
             self.bases[name] = base
             self._add_model(name, {"model": base} | given[base] | changes, changes)
 
+    def _variants(self, given: dict[str, ModelSettings]) -> dict[str, tuple[str, ModelSettings]]:
+        """By name: the model that it varies, and the settings that differ."""
+        family, where = self.task.OUTCOME.family, f"tasks.{self.planner.name}.experiments"
+        found: dict[str, tuple[str, ModelSettings]] = {}
+        for experiment in self.task.experiments:
+            offered = {
+                n: catalog.Entry(family, n).variants(experiment, given.get(n, {}))
+                for n in catalog.names(family)
+            }
+            if not any(map(offered.get, given)):
+                needed = " or ".join(name for name in offered if offered[name])
+                raise UserError(f"{where}: {experiment!r} needs {needed} in `models`.")
+            for base in offered.keys() & given.keys():
+                found |= {name: (base, changes) for name, changes in offered[base].items()}
+        return found
+
     def _add_model(
-        self, name: str, settings: dict[str, Any], changes: dict[str, Any] | None = None
+        self, name: str, settings: ModelSettings, changes: ModelSettings | None = None
     ) -> None:
-        planner, prepared, task = self.planner, self.prepared, self.planner.task
-        model = catalog.Entry(prepared.family, str(settings.pop("model")), planner.study.folder)
+        planner, prepared, task, outcome = self.planner, self.prepared, self.task, self.task.OUTCOME
+        model = catalog.Entry(outcome.family, str(settings.pop("model")), self.code_folder)
         if model.is_own:
-            code = own_files(model.name, planner.study.folder)
+            code = own_files(model.name, self.code_folder)
         else:
             require_known(f"tasks.{planner.name}.models", [model.name], catalog.names(model.family))
             code = (str(model.file),)
-        representation = model.representation
-        tensors = {source: made[representation] for source, made in prepared.tensors.items()}
-        fitting = {"family": model.family, "model": model.name, "settings": settings}
-        location = ("tasks", planner.name, "settings", name)
-
-        fitted = {**prepared.fitted, "definitions": self._definitions}
+        self.titles[name], representation = model.title, model.representation
+        tensors = {source: made[representation].path for source, made in prepared.tensors.items()}
+        preprocessing = paths(self._preprocessing)
         if representation in ("summary", "graphs"):  # which impute nothing
-            del fitted["imputer"]
-        inputs: dict[str, Any] = {"tensors": tensors[task.source], "preprocessing": fitted}
+            del preprocessing["imputer"]
         if name in task.search:
-            self._searches[name] = self._search(name, model, fitting, tensors[task.source], code)
-        if search := self._searches.get(self.bases.get(name, name)):
-            inputs["search"] = search
+            self._searches[name] = self._search(name, model, settings, tensors[task.source], code)
+        search = self._searches.get(self.bases.get(name, name))
+        location = ("tasks", planner.name, "settings", name)
         bundle = self.bundles[name] = planner.step(
             f"models/{name}",
             f"The bundle of `{model.name}`: a fit for each seed, calibration and preprocessing.",
+            call(
+                fit_model,
+                tensors=tensors[task.source],
+                preprocessing=preprocessing,
+                family=model.family,
+                model=model.name,
+                settings=settings,
+                seeds=[*task.seeds],
+                folds=prepared.takes_turns,
+                calibrator=outcome.calibrator,
+                calibration_settings=prepared.calibration_settings,
+                search=search.path if search else None,
+                changes=changes if search else None,
+            ),
             layer="models",
-            function="icuflow.workflow.fitting:fit_model",
-            inputs=inputs,
-            settings={**fitting, "seeds": task.seeds, **prepared.fit_settings}
-            | ({"changes": changes} if changes and search else {}),
             other_code=code,
-            additive=("seeds", "changes", "search", "preprocessing", *prepared.fit_settings),
-            uses_gpu=True,
-            validate=partial(_check_settings, model, settings, location),
+            additive=(
+                "seeds",
+                "changes",
+                "search",
+                "preprocessing",
+                "folds",
+                "calibration_settings",
+            ),
+            needs=TRAINING,
+            validate=lambda: settings and parse_settings(model.load(), settings, location),
         )
         for source in task.sources:
-            inputs = {"bundle": bundle, "tensors": tensors[source]}
-            self._score(source, name, "score_model", inputs, code)
-        if model.name in _EXPLAINED and changes is None:
+            does = call(
+                score_model,
+                scorer=outcome.scorer,
+                bundle=bundle.path,
+                tensors=tensors[source],
+                examples=prepared.examples[source].path,
+                id_columns=[*task.ID_COLUMNS],
+                name=name,
+                source=source,
+                splits=self._splits(source),
+            )
+            self._score(source, name, does, code)
+        if model.is_explained and changes is None:
             self.explanations[name] = planner.step(
                 f"explanations/{name}.json",
                 f"What `{name}` relies on over the test patients, checked by deletion.",
+                call(explain_cohort, bundle=bundle.path, tensors=tensors[task.source]),
                 layer="results",
-                function="icuflow.workflow.importance:explain_cohort",
-                inputs={"bundle": bundle, "tensors": tensors[task.source]},
                 other_code=code,
             )
 
@@ -101,80 +148,64 @@ class ModelPlanner:
         self,
         name: str,
         model: catalog.Entry,
-        fitting: dict[str, Any],
-        tensors: Step,
+        settings: ModelSettings,
+        tensors: Path,
         code: tuple[str, ...],
     ) -> Step:
-        search = self.planner.task.search[name].model_dump()
-        location = ("tasks", self.planner.name, "search", name)
+        search, location = self.task.search[name], ("tasks", self.planner.name, "search", name)
+        space = search.model_dump()["space"]
         return self.planner.step(
             f"searches/{name}.json",
             f"The settings of `{name}` that did best on the validation patients, and all trials.",
+            call(
+                search_settings,
+                tensors=tensors,
+                family=model.family,
+                calibrator=self.task.OUTCOME.calibrator,
+                model=model.name,
+                settings=settings,
+                trials=search.trials,
+                minutes=search.minutes,
+                space=space,
+            ),
             layer="models",
-            function="icuflow.workflow.search:search_settings",
-            inputs={"tensors": tensors},
-            settings=fitting | search,
             other_code=code,
             additive=("trials", "minutes"),
-            uses_gpu=True,
-            validate=partial(_check_space, model, fitting["settings"], search["space"], location),
+            needs=TRAINING,
+            validate=lambda: checked_space(model.load(), settings, space, location),
         )
 
-    def _add_ensemble(self, names: list[str]) -> None:
-        def members(steps: dict[str, Step]) -> dict[str, Step]:
-            return {name: steps[name] for name in names}
-
-        self.bundles["ensemble"] = self.planner.step(
+    def _add_ensemble(self) -> None:
+        scorer = self.task.OUTCOME.scorer
+        members = {source: paths(scored) for source, scored in self.scores.items()}
+        ensemble = self.bundles["ensemble"] = self.planner.step(
             "models/ensemble",
             "The mean of the other models, calibrated on patients that they held out.",
+            call(
+                fit_ensemble,
+                scorer=scorer,
+                bundles=paths(self.bundles),
+                scores=members[self.task.source],
+            ),
             layer="results",  # it is made from their scores
-            function=f"icuflow.workflow.{_MODULES[self.prepared.family]}:fit_ensemble",
-            inputs={
-                "bundles": members(self.bundles),
-                "scores": members(self.scores[self.planner.task.source]),
-            },
         )
-        for source, scored in self.scores.items():
-            inputs = {"bundle": self.bundles["ensemble"], "scores": members(scored)}
-            self._score(source, "ensemble", "score_ensemble", inputs, ())
+        for source, scores in members.items():
+            does = call(
+                score_ensemble,
+                scorer=scorer,
+                bundle=ensemble.path,
+                scores=scores,
+                source=source,
+                splits=self._splits(source),
+            )
+            self._score(source, "ensemble", does, ())
 
-    def _score(
-        self,
-        source: str,
-        name: str,
-        function: str,
-        inputs: Mapping[str, Any],
-        code: tuple[str, ...],
-    ) -> None:
-        if self.prepared.family == "forecasters" and name != "ensemble":
-            inputs = {**inputs, "cohort": self.prepared.cohorts[source]}
-        is_external = source != self.planner.task.source
+    def _splits(self, source: str) -> list[str]:
+        return ["validation", "test"] if source == self.task.source else ["external"]
+
+    def _score(self, source: str, name: str, does: Call, code: tuple[str, ...]) -> None:
+        path = f"{source}/scores/{name}.predictions.parquet"
+        text = f"Predictions of `{name}` for patients it was not trained on, and their metrics."
         self.scores[source][name] = self.planner.step(
-            f"{source}/scores/{name}.predictions.parquet",
-            f"Predictions of `{name}` for patients it was not trained on, and their metrics.",
-            layer="results",
-            function=f"icuflow.workflow.{_MODULES[self.prepared.family]}:{function}",
-            inputs=inputs,
-            settings={"name": name, "source": source, "is_external": is_external},
-            other_code=code,
+            path, text, does, "", "results", other_code=code
         )
-
-
-# These import torch, so they are called only for a step that is due.
-
-
-def _check_settings(
-    model: catalog.Entry, settings: dict[str, Any], location: tuple[str, ...]
-) -> None:
-    if settings:
-        from icuflow.workflow.bundle import parse_settings
-
-        parse_settings(model.load(), settings, location)
-
-
-def _check_space(
-    model: catalog.Entry, settings: dict[str, Any], space: Any, location: tuple[str, ...]
-) -> None:
-    from icuflow.workflow.search import checked_space
-
-    checked_space(model.load(), settings, space, location)

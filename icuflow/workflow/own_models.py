@@ -5,7 +5,7 @@ import sys
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from icuflow.pipeline.store.code import imports_of, module_files
+from icuflow.store.code import imports_of, module_files
 
 
 def own_files(name: str, folder: Path) -> tuple[str, ...]:

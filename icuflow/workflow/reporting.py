@@ -1,74 +1,99 @@
 """The steps from a task's scores to its evaluation and report."""
 
-from icuflow.pipeline.store.step import Step
+from pathlib import Path
+
+from icuflow.pipeline import schemas
+from icuflow.store.step import LITTLE, Step, call, paths
+from icuflow.store.wiring import unimported
 from icuflow.workflow.modelling import ModelPlanner
-from icuflow.workflow.mortality import plan_leakage_audit
 
-_EVALUATION = "icuflow.pipeline.evaluation"
+with unimported():
+    from icuflow.pipeline.evaluation.analysis import analyse
+    from icuflow.pipeline.evaluation.description import describe
+    from icuflow.pipeline.evaluation.results import gather_results
+    from icuflow.pipeline.report.page import write_report
 
 
-def plan_report(models: ModelPlanner, sources: dict[str, dict[str, Step]]) -> Step:
-    planner, prepared, task = models.planner, models.prepared, models.planner.task
-    people = {
-        "cohorts": prepared.cohorts,
-        "demographics": {
-            name: sources[name]["demographics"]
-            for name in task.sources
-            if "demographics" in sources[name]
-        },
-    }
+def plan_report(models: ModelPlanner) -> Step:
+    planner, prepared, task = models.planner, models.prepared, models.task
+
+    def by_source(table: str) -> dict[str, Path]:
+        return {s.name: s.tables[table].path for s in planner.sources if table in s.tables}
+
+    partitions, demographics, outcome = (
+        paths(prepared.partitions),
+        by_source("demographics"),
+        task.OUTCOME,
+    )
     scores = {f"{s}/{model}": step for s, by in models.scores.items() for model, step in by.items()}
     predictions = planner.step(
         "predictions.parquet",
         "Every model's predictions and, in `metrics.parquet`, their metrics.",
+        call(
+            gather_results,
+            scores=paths(scores),
+            partitions=partitions,
+            demographics=demographics,
+        ),
         layer="results",
-        function=f"{_EVALUATION}.results:gather_results",
-        inputs={"scores": scores, **people},
+        schema=schemas.PREDICTIONS,
+        schemas={"metrics.parquet": schemas.METRICS},
     )
     evaluation = {
         "analysis": planner.step(
             "evaluation/seeds.parquet",
             "Seeds, paired differences, calibration, curves, operating points and subgroups.",
+            call(
+                analyse,
+                predictions=predictions.path,
+                analysis=outcome.analysis,
+                outputs=[*outcome.outputs],
+            ),
             name="evaluation/analysis",
             layer="results",
-            function=f"{_EVALUATION}.analysis:analyse",
-            inputs={"predictions": predictions},
         ),
         "description": planner.step(
             "evaluation/table_one.parquet",
             "Who is in the cohorts, and each concept's coverage and shift between the sources.",
+            call(
+                describe,
+                partitions=partitions,
+                values=paths(prepared.values),
+                demographics=demographics,
+                source=task.source,
+            ),
             name="evaluation/description",
             layer="results",
-            function=f"{_EVALUATION}.description:describe",
-            inputs={"values": prepared.values, **people},
-            settings={"source": task.source},
             sql=("evaluation/concepts", "macros"),
         ),
+        **({"audit": prepared.audit} if prepared.audit else {}),
     }
-    if task.kind == "icu-mortality":
-        evaluation["leakage"] = plan_leakage_audit(planner, task, sources[task.source])
     return planner.step(
         "report.html",
         "One self-contained page of aggregates, with its figures and tables in `exports/`.",
-        layer="results",
-        function="icuflow.pipeline.report.page:write_report",
-        inputs={
-            "predictions": predictions,
-            "evaluation": evaluation,
-            "cohorts": prepared.cohorts,
-            "bundles": models.bundles,
-            "explanations": models.explanations,
-            "events": {name: sources[name]["events"] for name in task.sources},
-            "row_counts": {
-                n: sources[n]["row_counts"] for n in task.sources if "row_counts" in sources[n]
+        call(
+            write_report,
+            predictions=predictions.path,
+            evaluation=paths(evaluation),
+            examples=paths(prepared.examples),
+            partition=partitions[task.source],
+            bundles=paths(models.bundles),
+            explanations=paths(models.explanations),
+            events=by_source("events"),
+            row_counts=by_source("row_counts"),
+            name=planner.name,
+            presentation=outcome.presentation,
+            outputs=[*outcome.outputs],
+            wording=task.wording(),
+            task_section=prepared.section,
+            task=task.model_dump(exclude={"settings", "concepts", "exclude_concepts"}),
+            source_titles={
+                s.name: f"{s.settings.traits.title} ({s.name})" for s in planner.sources
             },
-        },
-        settings={
-            "name": planner.name,
-            "question": prepared.question,
-            "task": task.model_dump(exclude={"settings", "concepts", "exclude_concepts"}),
-            "kinds": {name: planner.study.sources[name].origin for name in task.sources},
-            "bases": models.bases,
-        },
+            model_titles=models.titles,
+            bases=models.bases,
+        ),
+        layer="results",
+        needs=LITTLE,
         other_code=("pipeline/report/page.html.jinja", "pipeline/report/style.css"),
     )

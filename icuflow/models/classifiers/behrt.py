@@ -32,6 +32,7 @@ class BehrtSettings(ClassifierSettings):
 
 class Behrt(SequenceClassifier):
     representation = "hourly"
+    title = "a BEHRT-style Transformer"
     Settings = BehrtSettings
     # Tables 15 and 16 of the Chain-of-Influence paper.
     presets = {

@@ -22,6 +22,7 @@ class BiLstmSettings(ClassifierSettings):
 
 class BiLstm(SequenceClassifier):
     representation = "hourly"
+    title = "a BiLSTM"
     Settings = BiLstmSettings
     # Tables 9 and 10 of the Chain-of-Influence paper.
     presets = {

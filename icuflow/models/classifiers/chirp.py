@@ -19,6 +19,21 @@ from icuflow.models.imbalance import GraphImbalance
 from icuflow.models.inputs import Examples, Graphs, Star
 from icuflow.models.layers import Dropout, shifted_exp, sum_by
 
+EXPERIMENTS = {
+    "ablation": {
+        # The paper's "reverse" edges are the ones that lead to the visit (its section 5.6).
+        "chirp_no_reverse": {"edges": "from_visit"},
+        "chirp_no_time": {"edge_time": False},
+        "chirp_one_relation": {"typed_relations": False},
+        "chirp_no_auxiliary": {"auxiliary_weight": 0.0},
+        "chirp_balanced": {"imbalance": "balanced"},
+        "chirp_no_balancing": {"imbalance": "none"},
+    }
+}
+"""The paper's, each with the settings of its variants."""
+USUAL = {"imbalance": {"": "none", "paper": "balanced"}}
+"""By preset. A variant that only repeats what the model has already is left out."""
+
 
 @dataclass(frozen=True)
 class ChirpSettings(ClassifierSettings):
@@ -131,6 +146,8 @@ class NodeEncoder(nn.Module):
 
 class ChirpNet(Classifier):
     representation = "graphs"
+    title = "CHIRP-Net"
+    is_explained = True
     Settings = ChirpSettings
     settings: ChirpSettings
     presets = {

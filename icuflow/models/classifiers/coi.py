@@ -13,6 +13,29 @@ from icuflow.models.contract import require_multiple, require_within
 from icuflow.models.inputs import Hourly
 from icuflow.models.layers import Dropout, Heads, feed_forward, sinusoids
 
+EXPERIMENTS = {
+    "ablation": {
+        "coi_no_temporal": {"temporal_attention": False},
+        "coi_no_feature": {"feature_attention": False},
+        "coi_no_transformer": {"layers": 0},
+        "coi_temporal_only": {"feature_attention": False, "layers": 0},
+        "coi_feature_only": {"temporal_attention": False, "layers": 0},
+        "coi_transformer_only": {"temporal_attention": False, "feature_attention": False},
+        "coi_layer_norm": {"normalisation": "layer_norm"},
+    },
+    "imbalance": {
+        "coi_none": {"imbalance": "none"},
+        "coi_weighted": {"imbalance": "weighted"},
+        "coi_balanced": {"imbalance": "balanced"},
+        "coi_smote": {"imbalance": "smote"},
+        "coi_adasyn": {"imbalance": "adasyn"},
+        "coi_enn": {"imbalance": "enn"},
+        "coi_smote_enn": {"imbalance": "smote_enn"},
+        "coi_tsmote": {"imbalance": "tsmote"},
+    },
+}
+"""The paper's, each with the settings of its variants."""
+
 
 @dataclass(frozen=True)
 class ChainOfInfluenceSettings(ClassifierSettings):
@@ -78,6 +101,8 @@ class Gate(nn.Module):
 
 class ChainOfInfluence(SequenceClassifier):
     representation = "hourly"
+    title = "Chain-of-Influence"
+    is_explained = True
     Settings = ChainOfInfluenceSettings
     # Tables 17 to 19.
     presets = {

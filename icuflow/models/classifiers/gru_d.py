@@ -27,6 +27,7 @@ class GruDSettings(ClassifierSettings):
 
 class GruD(Classifier):
     representation = "hourly"
+    title = "GRU-D"
     Settings = GruDSettings
     # Table 2 of the CT-HEG paper.
     presets = {"paper": CT_HEG_PROTOCOL | {"hidden_size": 256, "dropout": 0.3, "batch_size": 64}}

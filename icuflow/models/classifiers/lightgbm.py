@@ -17,6 +17,7 @@ class LightGBMSettings(BoostingSettings):
 
 class LightGBM(Boosted):
     representation = "summary"
+    title = "LightGBM"
     Settings = LightGBMSettings
     settings: LightGBMSettings
 

@@ -32,6 +32,7 @@ class LogisticSettings:
 
 class Logistic(Model):
     representation = "summary"
+    title = "logistic regression"
     Settings = LogisticSettings
     is_random = False
 

@@ -35,6 +35,7 @@ class MtandSettings(ClassifierSettings):
 
 class Mtand(Classifier):
     representation = "graphs"
+    title = "mTAND"
     Settings = MtandSettings
     # Table 2 of the CT-HEG paper, as far as it applies: it describes a Transformer encoder.
     presets = {

@@ -26,6 +26,8 @@ class RetainSettings(ClassifierSettings):
 
 class Retain(SequenceClassifier):
     representation = "hourly"
+    title = "RETAIN"
+    is_explained = True
     Settings = RetainSettings
     # Tables 11 and 12 of the Chain-of-Influence paper.
     presets = {

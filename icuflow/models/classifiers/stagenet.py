@@ -29,6 +29,7 @@ class StageNetSettings(ClassifierSettings):
 
 class StageNet(SequenceClassifier):
     representation = "hourly"
+    title = "StageNet"
     Settings = StageNetSettings
     # Tables 13 and 14 of the Chain-of-Influence paper.
     presets = {

@@ -27,6 +27,7 @@ class TransformerSettings(ClassifierSettings):
 
 class Transformer(SequenceClassifier):
     representation = "hourly"
+    title = "a Transformer"
     Settings = TransformerSettings
     presets = {
         "paper": CT_HEG_PROTOCOL

@@ -44,6 +44,7 @@ def _stable(raw: Tensor) -> Tensor:
 
 class Arima(Model):
     representation = "daily"
+    title = "ARIMA"
     Settings = ArimaSettings
     is_random = False
 

@@ -39,6 +39,7 @@ class AutoCorrelation(Heads):
 
 class Autoformer(Forecaster):
     representation = "daily"
+    title = "Autoformer"
     Settings = AttentionSettings
 
     def __init__(self, settings: AttentionSettings, example: Windows) -> None:

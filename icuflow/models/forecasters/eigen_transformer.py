@@ -20,6 +20,27 @@ from icuflow.models.windows import Windows
 
 _MOST_WINDOWS = 200_000
 
+EXPERIMENTS = {
+    "ablation": {
+        "ablation_0_standard": {"heads": 8, "eigenvector_start": False, "layers": 4},
+        "ablation_1_heads": {"eigenvector_start": False, "layers": 4},
+        "ablation_2_start": {"layers": 4},
+        "ablation_3_depth": {},
+    },
+    "heads": {
+        "variance_80": {"variance": 0.8},
+        "variance_85": {"variance": 0.85},
+        "variance_90": {"variance": 0.9},
+        "variance_95": {"variance": 0.95},
+        "heads_02": {"heads": 2},
+        "heads_04": {"heads": 4},
+        "heads_08": {"heads": 8},
+        "heads_12": {"heads": 12},
+        "heads_16": {"heads": 16},
+    },
+}
+"""The paper's, each with the settings of its variants."""
+
 
 @dataclass(frozen=True)
 class EigenSettings(ForecastSettings):
@@ -52,6 +73,7 @@ def spectrum(train: Examples) -> tuple[Tensor, Tensor]:
 
 class EigenTransformer(Transformer):
     representation = "daily"
+    title = "the Eigen-Guided Transformer"
     Settings = EigenSettings
     settings: EigenSettings
     presets = {

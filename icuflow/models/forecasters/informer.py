@@ -55,6 +55,7 @@ class Distil(nn.Module):
 
 class Informer(Forecaster):
     representation = "daily"
+    title = "Informer"
     Settings = AttentionSettings
 
     def __init__(self, settings: AttentionSettings, example: Windows) -> None:

@@ -12,6 +12,7 @@ from icuflow.models.windows import Windows
 
 class LastValue(Model):
     representation = "daily"
+    title = "the last value"
     is_random = False
 
     def __init__(self, settings: NoSettings, example: Windows) -> None:

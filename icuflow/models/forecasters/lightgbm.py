@@ -53,6 +53,7 @@ def _features(windows: Windows) -> Tensor:
 
 class LightGBM(Boosted):
     representation = "daily"
+    title = "LightGBM"
     Settings = ForecastBoostingSettings
 
     def fit(self, train: Examples, validation: Examples, fit: Fit) -> Curve:

@@ -21,6 +21,7 @@ class LstmSettings(ForecastSettings):
 
 class Lstm(Forecaster):
     representation = "daily"
+    title = "an LSTM"
     Settings = LstmSettings
 
     def __init__(self, settings: LstmSettings, example: Windows) -> None:

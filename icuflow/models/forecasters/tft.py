@@ -64,6 +64,7 @@ class VariableSelection(nn.Module):
 
 class TemporalFusion(Forecaster):
     representation = "daily"
+    title = "the Temporal Fusion Transformer"
     Settings = TftSettings
 
     def __init__(self, settings: TftSettings, example: Windows) -> None:

@@ -22,6 +22,7 @@ class TransformerSettings(AttentionSettings):
 
 class Transformer(Forecaster):
     representation = "daily"
+    title = "a Transformer"
     Settings: ClassVar[type[Any]] = TransformerSettings
 
     def __init__(self, settings: Any, example: Windows) -> None:

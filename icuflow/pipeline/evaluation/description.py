@@ -7,7 +7,7 @@ import polars as pl
 from icuflow.pipeline import database
 from icuflow.pipeline.evaluation.bootstrap import labelled
 from icuflow.pipeline.evaluation.people import FEWEST_SHOWN, SUBGROUPS, described
-from icuflow.pipeline.store.step import Build, Summary
+from icuflow.store.step import Build, Summary
 
 _SPLITS = ("train", "validation", "test", "external")
 _MOST_LEVELS = 12
@@ -20,15 +20,15 @@ _TABLE_ONE = dict.fromkeys(["source", "split", "attribute", "level"], pl.String)
 
 def describe(
     build: Build,
-    cohorts: dict[str, Path],
+    partitions: dict[str, Path],
     values: dict[str, Path],
     demographics: dict[str, Path],
     source: str,
 ) -> Summary:
-    """A forecast's people are described at their first origin."""
+    """A person is described as at their first example."""
     counts, concepts = [pl.DataFrame(schema=_TABLE_ONE)], []
-    for name, cohort in cohorts.items():
-        people = described(cohort, demographics.get(name)).sort("moment")
+    for name, partition in partitions.items():
+        people = described(partition, demographics.get(name)).sort("predicted_at")
         people = people.unique("subject_id", keep="first")
         for split in _SPLITS:
             if (part := people.filter(split=split)).height:
@@ -49,13 +49,12 @@ def describe(
 
 
 def _counts(people: pl.DataFrame) -> pl.DataFrame:
-    if "label" in people:
-        outcome = pl.col("label").replace_strict({0: "no", 1: "yes"}, return_dtype=pl.String)
-        people = people.with_columns(outcome=outcome)
+    outcome = pl.col("label").replace_strict({0: "no", 1: "yes"}, return_dtype=pl.String)
+    people = people.with_columns(outcome=outcome)
     everyone = {"attribute": "people", "level": "all", "people": people.height}
     parts = [pl.DataFrame(everyone).with_columns(at_least=pl.lit(None, pl.Int64))]
     for attribute in ("outcome", *SUBGROUPS, "unit_type"):
-        if attribute in people and 0 < people[attribute].drop_nulls().n_unique() <= _MOST_LEVELS:
+        if 0 < people[attribute].drop_nulls().n_unique() <= _MOST_LEVELS:
             levels = people.group_by(level=pl.col(attribute).fill_null("unknown"))
             counts = levels.agg(people=pl.len().cast(pl.Int64)).sort("people", "level")
             # If one cell alone were hidden, the total would give it away.

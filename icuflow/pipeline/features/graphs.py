@@ -12,34 +12,42 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from icuflow.pipeline.features.observations import Series, keys_of
+from icuflow.pipeline.features.observations import Series
 from icuflow.pipeline.features.scaling import read_scaler
 from icuflow.pipeline.features.tensor_files import save_tensors, static_features
-from icuflow.pipeline.store.step import Build, Summary
+from icuflow.pipeline.step_settings import Grid
+from icuflow.store.step import Build, Summary
 
 
 def build_graphs(
     build: Build,
-    cohort: Path,
+    partition: Path,
     observations: Path,
     scaling: Path,
     labs: list[str],
-    length: int,
+    categories: list[str],
+    grid: Grid,
 ) -> Summary:
-    stays = pl.read_parquet(cohort, glob=False)
+    stays = pl.read_parquet(partition, glob=False)
     variables, scaler = read_scaler(scaling, "events")
     series = Series.read(observations, stays, variables)
     is_lab = np.isin(variables, labs)
-    _write_nodes(build.out.with_suffix(".parquet"), series, stays, variables, is_lab)
+    _write_nodes(
+        build.out.with_suffix(".parquet"),
+        series,
+        stays["example_id"].alias(grid["key"]),
+        variables,
+        is_lab,
+    )
 
     scaled = scaler.apply(series.values, series.each(series.variable))
     features = series.statistics(scaled) | {"count": np.log1p(series.counts)}
     edges = np.empty((len(scaled), 2), np.float32)
-    edges[:, 0], edges[:, 1] = series.elapsed / length, scaled
+    edges[:, 0], edges[:, 1] = series.elapsed / grid["length"], scaled
     save_tensors(
         build.out,
         stays,
-        static_features(stays, scaling),
+        static_features(stays, scaling, categories),
         variables=variables,
         is_lab=is_lab,
         node_feature_names=list(features),
@@ -53,12 +61,12 @@ def build_graphs(
 
 
 def _write_nodes(
-    path: Path, series: Series, stays: pl.DataFrame, variables: list[str], is_lab: np.ndarray
+    path: Path, series: Series, keys: pl.Series, variables: list[str], is_lab: np.ndarray
 ) -> None:
     """The same graphs in clinical units: a row per variable node, with its edges as lists."""
     offsets = np.append(series.starts, len(series.values))
     columns = {
-        keys_of(stays).name: keys_of(stays).to_numpy()[series.stay],
+        keys.name: keys.to_numpy()[series.stay],
         "concept": pa.array(variables).take(series.variable),
         "node_type": pa.array(["vital", "lab_event"]).take(is_lab[series.variable].astype(int)),
         **series.statistics(series.values),

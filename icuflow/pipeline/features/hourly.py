@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from icuflow.pipeline.features.hourly_table import stays_at_once
-from icuflow.pipeline.features.imputation import MOST_ROWS, Imputer, publish_imputer
-from icuflow.pipeline.features.observations import keys_of
+from icuflow.pipeline.features.imputation import MOST_ROWS, Imputer
 from icuflow.pipeline.features.scaling import read_scaler
 from icuflow.pipeline.features.tensor_files import save_tensors, static_features
-from icuflow.pipeline.store.step import Build, Summary
+from icuflow.pipeline.settings import MOST_STEPS
+from icuflow.store.step import Build, Summary
 
 
 def carry_forward(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -24,63 +24,63 @@ def carry_forward(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.take_along_axis(values, np.maximum(last_seen, 0), axis=1), hours - last_seen
 
 
-def _carried(
-    stays: pl.DataFrame, hourly: Path, scaling: Path, zero_filled: list[str], steps: int
+def _filled_forward(
+    stays: pl.DataFrame, hourly: Path, scaling: Path, zero_filled: list[str]
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """A few stays at a time: scaled and carried rows for MICE, their mask and hours since seen."""
     variables, scaler = read_scaler(scaling, "hourly")
-    lacking = set(variables) - set(pl.scan_parquet(hourly, glob=False).collect_schema())
+    rows_of, key = pl.scan_parquet(hourly, glob=False), pl.nth(0)
+    lacking = set(variables) - set(rows_of.collect_schema())
     is_zero_filled = np.isin(variables, zero_filled)
-    for part in stays.iter_slices(stays_at_once(steps, len(variables))):
-        ids = keys_of(part)
+    steps = rows_of.select(pl.nth(1)).head(MOST_STEPS).unique().collect().height
+    for part in stays.iter_slices(stays_at_once(max(1, steps), len(variables))):
+        ids = part["example_id"]
         table = (
-            pl.scan_parquet(hourly, glob=False)
             # A user's table, as an external source, has columns only for its own concepts.
-            .with_columns(pl.lit(None, pl.Float64).alias(name) for name in lacking)
-            .filter(pl.col(ids.name).is_between(ids[0], ids[-1]))
-            .filter(pl.col(ids.name).is_in(ids.implode()))
+            rows_of.with_columns(pl.lit(None, pl.Float64).alias(name) for name in lacking)
+            .filter(key.is_between(ids[0], ids[-1]))
+            .filter(key.is_in(ids.implode()))
             .select(pl.selectors.by_name(variables))
             .collect()
         )
         observed = table.to_numpy(order="c").reshape(part.height, -1, len(variables))
-        carried, since_seen = carry_forward(observed)
-        carried[..., is_zero_filled] = np.nan_to_num(observed[..., is_zero_filled])
-        static = static_features(part, scaling)
+        latest, since_seen = carry_forward(observed)
+        latest[..., is_zero_filled] = np.nan_to_num(observed[..., is_zero_filled])
+        static = static_features(part, scaling, ["sex"])
         context = np.column_stack([static["age"], static["sex_female"]])[:, None, :]
         context = np.broadcast_to(context, (*observed.shape[:2], 2))
-        rows = np.concatenate([scaler.apply(carried), context], axis=2, dtype=np.float32)
+        rows = np.concatenate([scaler.apply(latest), context], axis=2, dtype=np.float32)
         yield rows, ~np.isnan(observed), since_seen
 
 
-def fit_imputer(
-    build: Build, cohort: Path, hourly: Path, scaling: Path, zero_filled: list[str], steps: int
-) -> Summary:
-    training = pl.read_parquet(cohort, glob=False).filter(split="train")
-    random = np.random.default_rng(0)
-    samples = []
-    for rows, _, _ in _carried(training, hourly, scaling, zero_filled, steps):
+def sample_steps(
+    training: pl.DataFrame, hourly: Path, scaling: Path, zero_filled: list[str]
+) -> tuple[np.ndarray, int]:
+    random, samples = np.random.default_rng(0), []
+    for rows, _, _ in _filled_forward(training, hourly, scaling, zero_filled):
         share = MOST_ROWS / (training.height * rows.shape[1])
         samples.append(rows[random.random(rows.shape[:2]) < share])
-    return publish_imputer(build, np.concatenate(samples), samples[0].shape[1] - 2)
+    return np.concatenate(samples), samples[0].shape[1] - 2
 
 
 def build_hourly_tensors(
     build: Build,
-    cohort: Path,
+    partition: Path,
     hourly: Path,
     scaling: Path,
     imputer: Path,
+    categories: list[str],
     zero_filled: list[str],
     steps: int,
 ) -> Summary:
-    stays = pl.read_parquet(cohort, glob=False)
+    stays = pl.read_parquet(partition, glob=False)
     variables, _ = read_scaler(scaling, "hourly")
     mice = Imputer.load(imputer)
     shape = (stays.height, steps, len(variables))
     values, mask = np.empty(shape, np.float32), np.empty(shape, bool)
     since_seen = np.empty(shape, np.int16)
     done = imputed = 0
-    for rows, seen, since in _carried(stays, hourly, scaling, zero_filled, steps):
+    for rows, seen, since in _filled_forward(stays, hourly, scaling, zero_filled):
         part = slice(done, done + len(rows))
         filled = mice.transform(rows.reshape(-1, rows.shape[2])).reshape(rows.shape)
         values[part], mask[part], since_seen[part] = filled[..., : len(variables)], seen, since
@@ -88,5 +88,11 @@ def build_hourly_tensors(
         done += len(rows)
         build.progress("imputing", done / stays.height)
     tensors = {"values": values, "mask": mask, "since_seen": since_seen}
-    save_tensors(build.out, stays, static_features(stays, scaling), variables=variables, **tensors)
+    save_tensors(
+        build.out,
+        stays,
+        static_features(stays, scaling, categories),
+        variables=variables,
+        **tensors,
+    )
     return Summary({"shape": " x ".join(map(str, shape)), "share imputed": imputed / values.size})

@@ -3,6 +3,7 @@
 `visits.parquet` is the same table, with a person's visits for its steps.
 """
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,9 @@ import pyarrow.parquet as pq
 
 from icuflow.errors import UserError
 from icuflow.pipeline import database
-from icuflow.pipeline.features.observations import concepts_in, keys_of, register_aggregates
-from icuflow.pipeline.store.step import Build, Summary
+from icuflow.pipeline.features.observations import Series, concepts_in, register_aggregates
+from icuflow.pipeline.step_settings import Grid
+from icuflow.store.step import Build, Summary
 
 _MOST_CELLS = 2 * 10**9
 _CELLS_AT_ONCE = 6_000_000
@@ -24,23 +26,18 @@ def stays_at_once(steps: int, variables: int) -> int:
 
 
 def build_hourly_table(
-    build: Build,
-    cohort: Path,
-    observations: Path,
-    aggregates: dict[str, str],
-    steps: int,
-    unit: str,
-    width: float,
+    build: Build, examples: Path, observations: Path, aggregates: dict[str, str], grid: Grid
 ) -> Summary:
-    """A step is `width` units long, and is named by its start."""
+    """A step is named by its start."""
+    steps, unit, width = grid["steps"], grid["unit"], grid["width"]
     starts = np.arange(steps) * (int(width) if width == int(width) else width)
-    concepts, keys = concepts_in(observations), keys_of(pl.read_parquet(cohort, glob=False))
+    concepts, keys = concepts_in(observations), pl.read_parquet(examples, glob=False)["example_id"]
     if len(keys) * steps * len(concepts) > _MOST_CELLS:
         raise UserError(
             f"{len(keys):,} stays x {steps} steps x {len(concepts)} concepts are over the limit of "
             f"{_MOST_CELLS:,} cells. Take wider steps, or fewer concepts."
         )
-    index_types = {keys.name: pa.int64(), unit: pa.array(starts).type}
+    index_types = {grid["key"]: pa.int64(), unit: pa.array(starts).type}
     schema = pa.schema(index_types | dict.fromkeys(concepts, pa.float64()))
     observed = 0
     with database.connect(build, {}) as db, pq.ParquetWriter(build.out, schema) as writer:
@@ -56,13 +53,28 @@ def build_hourly_table(
             database.create(db, "cells", "features/hourly", steps=steps, width=width)
             cells = db.table("cells").pl()
             observed += cells.height
-            grid = np.full((len(concepts), len(ids), steps), np.nan)
-            grid[
+            cube = np.full((len(concepts), len(ids), steps), np.nan)
+            cube[
                 cells["concept"].cast(pl.Enum(concepts)).to_physical().to_numpy(),
                 np.searchsorted(ids, cells["example"].to_numpy()),
                 cells["step"].to_numpy(),
             ] = cells["value"].to_numpy()
             index = [np.repeat(ids, steps), np.tile(starts, len(ids))]
-            values = [pa.array(column.ravel(), from_pandas=True) for column in grid]
+            values = [pa.array(column.ravel(), from_pandas=True) for column in cube]
             writer.write_table(pa.table([*index, *values], schema=schema))
     return Summary({"share observed": observed / max(1, len(keys) * steps * len(concepts))})
+
+
+def training_values(
+    training: pl.DataFrame, tables: dict[str, Path]
+) -> Iterator[tuple[str, str, np.ndarray]]:
+    """Graphs are scaled by the single values, and the hourly tensors by each step's."""
+    concepts = concepts_in(tables["observations"])
+    series = Series.read(tables["observations"], training, concepts)
+    variable_of_value = series.each(series.variable)
+    is_training = pl.nth(0).is_in(training["example_id"].implode())
+    steps = pl.scan_parquet(tables["grid"], glob=False).filter(is_training)
+    for index in np.unique(series.variable):
+        name = concepts[index]
+        yield "events", name, series.values[variable_of_value == index]
+        yield "hourly", name, steps.select(name).drop_nulls().collect()[name].to_numpy()

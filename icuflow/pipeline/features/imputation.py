@@ -5,14 +5,18 @@ the batch, and needs a pickle that holds every training row. The replay has none
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import lightgbm
 import numpy as np
+import polars as pl
 
-from icuflow.pipeline.store.step import Build, Summary
+from icuflow.pipeline.splits.partition import training_examples
+from icuflow.store.step import Build, Summary
+
+Sampler = Callable[[pl.DataFrame, Path, Path, list[str]], tuple[np.ndarray, int]]
 
 MOST_ROWS = 20_000
 """About how many rows to fit on."""
@@ -105,11 +109,20 @@ class Imputer:
         return cls({int(target): p for target, p in saved["predictors"].items()}, rounds)
 
 
-def publish_imputer(build: Build, sample: np.ndarray, variables: int) -> Summary:
-    """Columns after the first `variables` only help to predict."""
-    imputer = Imputer.fit(sample, targets=range(variables))
+def fit_imputer(
+    build: Build,
+    partition: Path,
+    values: Path,
+    scaling: Path,
+    sample: Sampler,
+    zero_filled: list[str],
+) -> Summary:
+    """`sample` draws about MOST_ROWS scaled rows of the training examples, and says how many of
+    their columns are variables. Any after those only help to predict."""
+    rows, variables = sample(training_examples(partition), values, scaling, zero_filled)
+    imputer = Imputer.fit(rows, targets=range(variables))
     imputer.save(build.out)
-    return Summary({"rows fitted on": len(sample), "variables modelled": len(imputer.predictors)})
+    return Summary({"rows fitted on": len(rows), "variables modelled": len(imputer.predictors)})
 
 
 def _predict(model: lightgbm.Booster, inputs: np.ndarray) -> np.ndarray:

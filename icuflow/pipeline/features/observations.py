@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,33 +10,19 @@ import polars as pl
 from icuflow.errors import UserError
 from icuflow.pipeline import database
 from icuflow.pipeline.settings import require_known
-from icuflow.pipeline.store.step import Build, Check, Summary
+from icuflow.pipeline.step_settings import Choice, Gate
+from icuflow.store.step import Build, Check, Summary
 
 _MOST_PER_STAY = 1_000_000
 
 
-def keys_of(cohort: pl.DataFrame) -> pl.Series:
-    """What numbers a cohort's rows, in rising order: the stay, or a running `example` number."""
-    return cohort["stay_id" if "stay_id" in cohort else "example"]
-
-
-def chosen_concepts(
-    db: database.Connection,
-    concepts: list[str] | None,
-    excluded: list[str],
-    named: dict[str, list[str]],
-    defined: list[str],
-) -> list[str]:
-    """With no `concepts`, which is how a user's table starts, all that the events hold.
-
-    `named` has, by setting, names that are not `defined`, and so must be in the events.
-    """
+def chosen_concepts(db: database.Connection, choice: Choice) -> list[str]:
     found = []
-    if concepts is None or named:
+    if choice["concepts"] is None or choice["named"]:
         found = [name for (name,) in db.table("events").select("concept").distinct().fetchall()]
-    for setting, names in named.items():
-        require_known(setting, names, {*found, *defined})
-    return sorted(set(concepts or found) - set(excluded))
+    for setting, names in choice["named"].items():
+        require_known(setting, names, {*found, *choice["defined"]})
+    return sorted(set(choice["concepts"] or found) - set(choice["excluded"]))
 
 
 def check_observed(absent: str, where: str) -> Check:
@@ -52,14 +37,17 @@ def register_aggregates(db: database.Connection, aggregates: dict[str, str]) -> 
 
 
 def build_observations(
-    build: Build, tables: dict[str, Path], window: dict[str, Any], choice: dict[str, Any]
+    build: Build, tables: dict[str, Path], gate: Gate, choice: Choice, key: str
 ) -> Summary:
+    """`tables` has the `events`, the `stays` and the `examples`."""
     with database.connect(build, tables) as db:
-        concepts = chosen_concepts(db, **choice)
-        database.export(db, build.out, "features/observations", concepts=concepts, **window)
+        concepts = chosen_concepts(db, choice)
+        names = {"example_id": key}
+        database.export(db, build.out, "features/observations", names, concepts=concepts, **gate)
         summary = publish_observations(build, db, concepts)
-        hours = window["look_back_hours"]
-        database.create(db, "left_out", "features/left_out", look_back_hours=hours)
+        database.create(
+            db, "left_out", "features/left_out", look_back_hours=gate["look_back_hours"]
+        )
         left_out = db.table("left_out").pl().filter(pl.col("concept").is_in(concepts))
     summary.tables["values near the window that are no inputs"] = left_out.sort(
         "concept"
@@ -68,8 +56,8 @@ def build_observations(
 
 
 def publish_observations(build: Build, db: database.Connection, concepts: list[str]) -> Summary:
-    """The file's columns: the cohort's key, `concept`, the time elapsed in steps, and `value`."""
-    [(size,)] = db.table("cohort").count("*").fetchall()
+    """The file's columns: the example's id, `concept`, the time elapsed in steps, and `value`."""
+    [(size,)] = db.table("examples").count("*").fetchall()
     observations = database.read(db, build.out)
     counts = observations.aggregate("count(*) AS n", observations.columns[0])
     if (most := counts.max("n").fetchall()[0][0] or 0) > _MOST_PER_STAY:
@@ -98,7 +86,7 @@ class Series:
     """All measurements end to end. One series is one variable in one stay, in time order."""
 
     stay: np.ndarray
-    """For each series, its row in the cohort."""
+    """For each series, its row among the examples."""
     variable: np.ndarray
     starts: np.ndarray
     elapsed: np.ndarray
@@ -106,14 +94,14 @@ class Series:
     values: np.ndarray
 
     @classmethod
-    def read(cls, observations: Path, cohort: pl.DataFrame, variables: list[str]) -> Series:
-        keys = keys_of(cohort)
+    def read(cls, observations: Path, examples: pl.DataFrame, variables: list[str]) -> Series:
+        keys, key = examples["example_id"], pl.nth(0).alias("example_id")
         position = {name: index for index, name in enumerate(variables)}
         rows = (
             pl.scan_parquet(observations, glob=False)
-            .filter(pl.col("concept").is_in(variables), pl.col(keys.name).is_in(keys.implode()))
+            .filter(pl.col("concept").is_in(variables), key.is_in(keys.implode()))
             .select(
-                keys.name,
+                key,
                 pl.col("concept").replace_strict(position, return_dtype=pl.Int16),
                 pl.nth(2).alias("elapsed"),
                 "value",
@@ -121,11 +109,11 @@ class Series:
             .collect()
         )
         stay = np.searchsorted(keys.to_numpy(), rows[keys.name].to_numpy())
-        key = stay * len(variables) + rows["concept"].to_numpy()
-        order = np.argsort(key, kind="stable")  # the file is in time order within each series
-        key = key[order]
-        starts = np.flatnonzero(np.diff(key, prepend=-1))
-        stay, variable = np.divmod(key[starts], len(variables))
+        series = stay * len(variables) + rows["concept"].to_numpy()
+        order = np.argsort(series, kind="stable")  # the file is in time order within each series
+        series = series[order]
+        starts = np.flatnonzero(np.diff(series, prepend=-1))
+        stay, variable = np.divmod(series[starts], len(variables))
         elapsed, values = rows["elapsed"].to_numpy()[order], rows["value"].to_numpy()[order]
         return cls(stay, variable, starts, np.maximum(elapsed, 0), values)
 

@@ -1,6 +1,7 @@
 """Z-scores, fitted on training patients only, with the extremes compressed or clipped."""
 
 import json
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,11 +9,12 @@ import numpy as np
 import polars as pl
 
 from icuflow.errors import UserError
-from icuflow.pipeline.features.observations import Series, concepts_in, keys_of
-from icuflow.pipeline.features.single_inputs import check_single_inputs
-from icuflow.pipeline.store.step import Build, Summary
+from icuflow.pipeline.splits.partition import training_examples
+from icuflow.store.step import Build, Summary
 
 Variables = np.ndarray | slice
+TrainingValues = Callable[[pl.DataFrame, dict[str, Path]], Iterator[tuple[str, str, np.ndarray]]]
+"""From the training examples and a task's tables: each part of the scaling, variable and values."""
 
 
 @dataclass(frozen=True)
@@ -66,35 +68,22 @@ def read_scaler(path: Path, part: str) -> tuple[list[str], Scaler]:
 
 def fit_scaling(
     build: Build,
-    cohort: Path,
-    observations: Path,
-    hourly: Path,
+    partition: Path,
+    tables: dict[str, Path],
+    training_values: TrainingValues,
     extremes: str,
-    trusted: list[str],
-    may_leak: bool,
+    targets: list[str],
 ) -> Summary:
     """A concept that no training patient has is no variable: a model could learn nothing of it."""
-    training = pl.read_parquet(cohort, glob=False).filter(split="train")
-    concepts, keys = concepts_in(observations), keys_of(training)
-    series = Series.read(observations, training, concepts)
-    variable_of_value = series.each(series.variable)
-    observed = {concepts[index]: index for index in np.unique(series.variable)}
-    if not observed:
+    training = training_examples(partition)
+    fitted: dict[str, dict[str, dict[str, float]]] = {}
+    variables = {}
+    for part, name, values in training_values(training, tables):
+        variables[name] = fitted.setdefault(part, {})[name] = fit_variable(values, extremes)
+    if not variables:
         raise UserError("No training patient has a value of any concept in the window.")
-    hours = pl.scan_parquet(hourly, glob=False).filter(pl.col(keys.name).is_in(keys.implode()))
-    fitted = {
-        "events": {
-            name: fit_variable(series.values[variable_of_value == index], extremes)
-            for name, index in observed.items()
-        },
-        "hourly": {
-            name: fit_variable(hours.select(name).drop_nulls().collect()[name].to_numpy(), extremes)
-            for name in observed
-        },
-        "static": {"age": fit_variable(training["age"].to_numpy(), extremes)},
-    }
+    if targets:  # never bounded: an extreme is what we most want to forecast
+        fitted["targets"] = {name: variables[name] | {"low": -1e9, "high": 1e9} for name in targets}
+    fitted["static"] = {"age": fit_variable(training["age"].to_numpy(), extremes)}
     build.out.write_text(json.dumps(fitted, indent=1))
-    check = check_single_inputs(training, series, concepts, trusted, may_leak)
-    return Summary(
-        {"variables": len(observed), "training patients": training.height}, checks=[check]
-    )
+    return Summary({"variables": len(variables), "training examples": training.height})

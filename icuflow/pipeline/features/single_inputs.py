@@ -1,13 +1,16 @@
 """Finds an input that gives the label away by itself, which in clinical data means a leak."""
 
+import json
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from icuflow.pipeline.features.observations import Series
+from icuflow.pipeline.features.observations import Series, concepts_in
 from icuflow.pipeline.settings import require_known
-from icuflow.pipeline.store.step import Check
+from icuflow.pipeline.splits.partition import training_examples
+from icuflow.store.step import Build, Check, Summary
 
 _HIGHEST_AUROC = 0.98
 _FEWEST_OF_AN_OUTCOME = 20
@@ -15,8 +18,11 @@ _STATIC = ("age", "sex", "unit_type")
 
 
 def check_single_inputs(
-    training: pl.DataFrame, series: Series, concepts: list[str], trusted: list[str], may_leak: bool
-) -> Check:
+    build: Build, partition: Path, observations: Path, trusted: list[str], may_leak: bool
+) -> Summary:
+    """Writes the inputs that do, which is none unless the task may leak."""
+    training, concepts = training_examples(partition), concepts_in(observations)
+    series = Series.read(observations, training, concepts)
     require_known("trusted_inputs", trusted, [*concepts, *_STATIC])
     label = training["label"].to_numpy() == 1
     found: dict[str, str] = {}
@@ -33,7 +39,9 @@ def check_single_inputs(
         f"prediction time, add trusted_inputs = {[*trusted, *found]} to the task."
     )
     detail = detail if found else "no input alone comes near the label"
-    return Check("no_input_gives_the_label_away", not found, detail, not may_leak, remedy)
+    build.out.write_text(json.dumps(found))
+    check = Check("no_input_gives_the_label_away", not found, detail, not may_leak, remedy)
+    return Summary(checks=[check])
 
 
 def _inputs(
@@ -52,7 +60,7 @@ def _inputs(
             values[series.stay[rows]] = by_series[rows]
             yield concept, what, values
     yield "age", "value", training["age"].to_numpy().astype(float)
-    for name in set(_STATIC[1:]) & set(training.columns):
+    for name in _STATIC[1:]:
         for level in training[name].drop_nulls().unique().sort():
             yield name, level, (training[name] == level).cast(pl.Float64).to_numpy()
 

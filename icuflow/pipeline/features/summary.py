@@ -8,19 +8,20 @@ import polars as pl
 from icuflow.pipeline.features.observations import Series
 from icuflow.pipeline.features.scaling import read_scaler
 from icuflow.pipeline.features.tensor_files import save_tensors, static_features
-from icuflow.pipeline.store.step import Build, Summary
+from icuflow.store.step import Build, Summary
 
 
 def build_summary(
     build: Build,
-    cohort: Path,
+    partition: Path,
     observations: Path,
     scaling: Path,
+    categories: list[str],
     zero_filled: list[str],
     length: int,
 ) -> Summary:
     """In clinical units, and NaN where there is no measurement to go by."""
-    stays = pl.read_parquet(cohort, glob=False)
+    stays = pl.read_parquet(partition, glob=False)
     variables, _ = read_scaler(scaling, "events")
     series = Series.read(observations, stays, variables)
     statistics = _statistics(series, np.isin(variables, zero_filled), length)
@@ -29,7 +30,9 @@ def build_summary(
     features[series.stay, series.variable] = np.column_stack(list(statistics.values()))
     names = [f"{variable}_{statistic}" for variable in variables for statistic in statistics]
     tensors = {"features": features.reshape(stays.height, len(names)), "of_nothing": of_nothing}
-    save_tensors(build.out, stays, static_features(stays, scaling), variables=names, **tensors)
+    save_tensors(
+        build.out, stays, static_features(stays, scaling, categories), variables=names, **tensors
+    )
     return Summary({"features": len(names)})
 
 

@@ -9,23 +9,24 @@ import torch
 
 from icuflow.pipeline.features.scaling import read_scaler
 
-_BY_ROW = {"stay_id": "i8", "fold": "i1", "label": "f4", "length_of_stay_days": "f4"}
+_BY_ROW = {"example_id": "i8", "fold": "i1", "label": "f4", "length_of_stay_days": "f4"}
 _CATEGORIES = {
     "sex": ("female", "male"),
     "unit_type": ("medical", "surgical", "mixed", "coronary", "cardiac_surgery", "neuro"),
 }
 
 
-def static_features(cohort: pl.DataFrame, scaling: Path) -> dict[str, np.ndarray]:
+def static_features(
+    examples: pl.DataFrame, scaling: Path, categories: list[str]
+) -> dict[str, np.ndarray]:
     """What is known on admission. An unknown category has none of its flags set."""
     _, scaler = read_scaler(scaling, "static")
     flags = {
-        f"{column}_{value}": (cohort[column] == value).fill_null(False).to_numpy()
-        for column, values in _CATEGORIES.items()
-        if column in cohort
-        for value in values
+        f"{column}_{value}": (examples[column] == value).fill_null(False).to_numpy()
+        for column in categories
+        for value in _CATEGORIES[column]
     }
-    return {"age": np.nan_to_num(scaler.apply(cohort["age"].to_numpy())), **flags}
+    return {"age": np.nan_to_num(scaler.apply(examples["age"].to_numpy())), **flags}
 
 
 def save_tensors(
@@ -38,8 +39,9 @@ def save_tensors(
         "split": rows["split"].to_list(),
     }
     for name, kind in _BY_ROW.items():
-        if name in rows:
-            contents[name] = rows[name].to_numpy().astype(kind)
+        contents.setdefault(name, rows[name].to_numpy().astype(kind))
+    if not rows["stay_id"].has_nulls():
+        contents["stay_id"] = rows["stay_id"].to_numpy().astype("i8")
     # Through a Python file, a full disk raises OSError.
     with path.open("wb") as file:
         torch.save({name: _as_tensor(value) for name, value in contents.items()}, file)

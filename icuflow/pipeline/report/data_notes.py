@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from icuflow.pipeline.report.blocks import Section, Table
-from icuflow.pipeline.store.manifest import read_manifest
+from icuflow.store.manifest import read_manifest
 
 
 def notes(outputs: list[Path]) -> Section:

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from icuflow.pipeline.store.step import Rows
+from icuflow.store.step import Rows
 
 _MOST_CONCEPTS = 80
 _MOST_IMPORTANT = 15

@@ -11,25 +11,31 @@ from icuflow.pipeline.report import cohorts as about_cohorts
 from icuflow.pipeline.report import data_notes, methods, models, performance
 from icuflow.pipeline.report.blocks import STYLE
 from icuflow.pipeline.report.rendering import render
-from icuflow.pipeline.report.results import Results
-from icuflow.pipeline.split import OWN_SPLITS
-from icuflow.pipeline.store.manifest import read_manifest
-from icuflow.pipeline.store.step import Build, Summary
+from icuflow.pipeline.report.results import Presentation, Results, TaskSection
+from icuflow.pipeline.splits.partition import OWN_SPLITS
+from icuflow.pipeline.step_settings import Wording
+from icuflow.store.manifest import read_manifest
+from icuflow.store.step import Build, Summary
 
 
 def write_report(
     build: Build,
     predictions: Path,
     evaluation: dict[str, Path],
-    cohorts: dict[str, Path],
+    examples: dict[str, Path],
+    partition: Path,
     bundles: dict[str, Path],
     explanations: dict[str, Path],
     events: dict[str, Path],
     row_counts: dict[str, Path],
     name: str,
-    question: str,
+    presentation: Presentation,
+    outputs: list[str],
+    wording: Wording,
+    task_section: TaskSection | None,
     task: dict[str, Any],
-    kinds: dict[str, str],
+    source_titles: dict[str, str],
+    model_titles: dict[str, str],
     bases: dict[str, str],
 ) -> Summary:
     # The manifests say which tables are current, whatever else lies in the folder.
@@ -41,20 +47,18 @@ def write_report(
     tables = {file.stem: pl.read_parquet(file, glob=False) for file in files if file != predictions}
     own = sorted(set(bundles) - set(bases), key=lambda model: (model != "ensemble", model))
     results, sources = (
-        Results(task["source"], tables, own, bases),
+        Results(presentation, wording, outputs, task["source"], tables, own, bases),
         [task["source"], *task["external"]],
     )
     described = {model: read_json(bundles[model] / "bundle.json") for model in sorted(bundles)}
     findings = {m: read_json(bundles[m] / "findings.json") for m in own if m != "ensemble"}
-    may_end_early = task.get("shortest_stay_hours", 0) < task.get("window_hours", 0)
-
-    given_splits = read_manifest(cohorts[task["source"]]).summary.facts.get("split") == OWN_SPLITS
+    given_splits = read_manifest(partition).summary.facts.get("split") == OWN_SPLITS
 
     exports = build.out.with_name("exports")
     exports.mkdir()
     with rc_context(STYLE):
         sections = [
-            about_cohorts.cohorts(results, {source: cohorts[source] for source in sources}),
+            about_cohorts.cohorts(results, {source: examples[source] for source in sources}),
             about_cohorts.measurements(results),
             data_notes.notes([predictions, *row_counts.values()]),
             performance.performance(results, results.source),
@@ -63,8 +67,8 @@ def write_report(
             *(performance.performance(results, source) for source in task["external"]),
             performance.experiments(results),
             models.explanations({m: read_json(path) for m, path in sorted(explanations.items())}),
-            about_cohorts.leakage(results, may_end_early),
-            methods.methods(results, question, task, kinds, described, given_splits),
+            *([task_section(results)] if task_section else []),
+            methods.methods(results, task, source_titles, model_titles, described, given_splits),
             methods.provenance(read_manifest(predictions)),
             data_notes.ledgers({source: events[source] for source in sources}),
         ]
@@ -75,10 +79,10 @@ def write_report(
     page = render(
         "page.html.jinja",
         name=name,
-        question=question,
+        question=wording["question"],
         lead=results.lead,
         cards=performance.answer(results, sources),
-        may_end_early=may_end_early,
+        warning=wording["warning"],
         sections=sections,
     )
     build.out.write_text(page, encoding="utf-8")

@@ -2,13 +2,10 @@
 
 import polars as pl
 
-from icuflow.pipeline.evaluation.metrics import METRICS
 from icuflow.pipeline.evaluation.people import FEWEST_SHOWN
-from icuflow.pipeline.report import figures, forecast_figures
+from icuflow.pipeline.report import figures
 from icuflow.pipeline.report.blocks import Figure, Section, Table, estimate, number
-from icuflow.pipeline.report.results import Results, notes, title_of, wide
-
-Blocks = list[str | Table | Figure]
+from icuflow.pipeline.report.results import Blocks, Results, notes, title_of, wide
 
 
 def answer(results: Results, sources: list[str]) -> list[dict[str, str]]:
@@ -16,17 +13,12 @@ def answer(results: Results, sources: list[str]) -> list[dict[str, str]]:
     cards = []
     for source in sources:
         rows = results.of("metrics", source, [results.lead])
-        shown = ["skill"] if results.is_forecast else ["auroc", "auprc", "ece"]
-        shown = shown if source == results.source else shown[:1]
+        shown = results.presentation.cards[: None if source == results.source else 1]
         for row in rows.filter(pl.col("metric").is_in(shown)).drop_nulls("low").to_dicts():
-            value, _, interval = estimate(row, ".1%" if results.is_forecast else ".3f").partition(
-                " "
-            )
-            output = (
-                f", {row['target']} at day {row['horizon_days']}" if results.is_forecast else ""
-            )
+            value, _, interval = estimate(row, results.presentation.pattern).partition(" ")
+            output = " at day ".join(str(row[name]) for name in results.outputs)
             place = f"{row['patients']:,} {row['split']} patients of {source}"
-            title = title_of(row["metric"]) + output
+            title = title_of(row["metric"]) + (output and f", {output}")
             cards.append(
                 {"title": title, "value": value, "range": interval.strip("()"), "place": place}
             )
@@ -36,87 +28,9 @@ def answer(results: Results, sources: list[str]) -> list[dict[str, str]]:
 def performance(results: Results, source: str) -> Section:
     title = "Test results" if source == results.source else f"External results: {source}"
     metrics = results.of("metrics", source)
-    blocks = _forecasts(results, source) if results.is_forecast else _classifiers(results, source)
+    blocks = results.presentation.performance(results, source)
     blocks += notes(metrics.filter(pl.col("metric").is_in(["auroc", "f1", "mae", "coverage"])))
     return Section(title, [*blocks, *_comparisons(results, source)])
-
-
-def _classifiers(results: Results, source: str) -> Blocks:
-    metrics, labels = results.of("metrics", source), ["model"]
-    counts = f"{metrics[0, 'patients']:,} patients, {metrics[0, 'positives']:,} with the outcome."
-    blocks: Blocks = [
-        wide(
-            f"{source}-models",
-            f"{counts} A model's seeds are averaged.",
-            metrics,
-            labels,
-            METRICS[:4],
-        ),
-        wide(
-            f"{source}-decisions",
-            "At each model's threshold, the one with the best F1 on held-out patients.",
-            metrics,
-            labels,
-            METRICS[4:],
-        ),
-    ]
-    if (curves := results.of("curves", source)).is_empty():
-        return blocks
-    lead, caption = (
-        [results.lead],
-        "Net benefit is true positives less weighted false ones, per patient.",
-    )
-    points = results.of("operating_points", source, lead).with_columns(
-        threshold=pl.col("threshold").round(3).cast(pl.String)
-        + pl.when("is_best_f1").then(pl.lit(" (best F1)")).otherwise(pl.lit(""))
-    )
-    return [
-        *blocks,
-        Figure(f"{source}-curves", caption, figures.performance(curves, results.lead)),
-        wide(
-            f"{source}-operating-points",
-            f"Operating points of {results.lead}.",
-            points,
-            ["threshold"],
-            ["sensitivity", "specificity", "ppv", "npv"],
-        ),
-        wide(
-            f"{source}-calibration",
-            "Calibration before scaling, with a temperature alone, and after a slope and an "
-            "intercept. The ideal slope is 1, and the ideal intercept 0.",
-            results.of("calibration", source),
-            ["model", "stage"],
-            ["brier", "ece", "slope", "intercept"],
-            is_folded=True,
-        ),
-    ]
-
-
-def _forecasts(results: Results, source: str) -> Blocks:
-    metrics = results.of("metrics", source).filter(pl.col("forecasts") > 0)
-    if metrics.is_empty():
-        return []
-    caption = (
-        "Errors are in clinical units. Skill is the share of the last value's MAE that a model "
-        "saves. Coverage is how often its conformal interval held the measurement."
-    )
-    labels = [*results.outputs, "patients", "forecasts", "model"]
-    drawing = forecast_figures.performance(metrics, results.of("agreement", source, [results.lead]))
-    blocks: Blocks = [
-        wide(f"{source}-models", caption, metrics, labels, ["mae", "rmse", "skill", "coverage"]),
-        Figure(f"{source}-forecasts", "Bars are the quartiles of what was measured.", drawing),
-    ]
-    if not (dropout := results.of("mc_dropout", source)).is_empty():
-        caption = (
-            "Normal intervals from 50 passes of MC dropout reflect the model's uncertainty, not "
-            "the measurement's noise, which is why the intervals above are conformal."
-        )
-        blocks.append(Figure(f"{source}-mc-dropout", caption, forecast_figures.mc_dropout(dropout)))
-    return blocks
-
-
-def _compared(results: Results) -> list[str]:
-    return ["mae", "skill"] if results.is_forecast else ["auroc", "auprc", "f1"]
 
 
 def _comparisons(results: Results, source: str) -> Blocks:
@@ -129,7 +43,7 @@ def _comparisons(results: Results, source: str) -> Blocks:
             _differences(f"{source}-differences", caption, differences, results, ["model"])
         )
     if not (seeds := results.of("seeds", source, [*results.models, *results.bases])).is_empty():
-        labels, metrics, lines = [*results.outputs, "model"], _compared(results), []
+        labels, metrics, lines = [*results.outputs, "model"], results.presentation.compared, []
         for key, part in seeds.partition_by(labels, as_dict=True).items():
             rows = [part.row(by_predicate=pl.col("metric") == m, named=True) for m in metrics]
             each = ", ".join(map(number, rows[0]["values"]))
@@ -148,7 +62,7 @@ def _comparisons(results: Results, source: str) -> Blocks:
 def _differences(
     name: str, caption: str, rows: pl.DataFrame, results: Results, labels: list[str]
 ) -> Table:
-    metrics = _compared(results)
+    metrics = results.presentation.compared
     table = wide(name, caption, rows, [*results.outputs, *labels], metrics, "+.3f")
     p_values = rows.filter(metric=metrics[0])["p_value"]
     lines = [[*line, number(p)] for line, p in zip(table.rows, p_values, strict=True)]
@@ -163,7 +77,9 @@ def experiments(results: Results) -> Section:
     source, names = results.source, list(results.bases)
     rows = results.of("metrics", source, [*sorted(set(results.bases.values())), *names])
     labels = [*results.outputs, "model"]
-    blocks: Blocks = [wide("ablations", "On the test patients.", rows, labels, _compared(results))]
+    blocks: Blocks = [
+        wide("ablations", "On the test patients.", rows, labels, results.presentation.compared)
+    ]
     if not (differences := results.of("differences", source, names)).is_empty():
         differences = differences.filter(pl.col("other") == pl.col("model").replace(results.bases))
         caption = "Each variant minus the model that it varies."
@@ -175,13 +91,10 @@ def experiments(results: Results) -> Section:
 
 def subgroups(results: Results, sources: list[str]) -> Section:
     blocks: Blocks = [
-        f"Of {results.lead}. A subgroup is suppressed if it has under {FEWEST_SHOWN} patients"
-        f"{'' if results.is_forecast else ' with either outcome'}. A group is a period in MIMIC-IV "
-        "and a hospital in eICU."
+        f"Of {results.lead}. A subgroup is suppressed if it has under {FEWEST_SHOWN} "
+        f"{results.presentation.counted}. A group is a period, hospital or set of the source."
     ]
-    metrics = (
-        ["mae", "skill", "coverage"] if results.is_forecast else ["auroc", "auprc", "ece", "recall"]
-    )
+    metrics = results.presentation.by_subgroup
     for source in sources:
         rows = results.of("subgroups", source, [results.lead])
         if rows.is_empty() or rows["value"].is_null().all():

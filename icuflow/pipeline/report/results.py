@@ -1,12 +1,13 @@
 """The aggregates that a report draws on, and tables made from them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
-from icuflow.pipeline.report.blocks import Table, estimate
+from icuflow.pipeline.report.blocks import Figure, Section, Table, estimate
+from icuflow.pipeline.step_settings import Wording
 
 TITLES = {
     **{name: name.upper() for name in ("auroc", "auprc", "ece", "mae", "rmse", "ppv", "npv")},
@@ -18,8 +19,38 @@ def title_of(name: str) -> str:
     return TITLES.get(name, name.replace("_", " ").capitalize())
 
 
+Blocks = list[str | Table | Figure]
+Bundles = dict[str, dict[str, Any]]
+"""Each model's `bundle.json`."""
+type TaskSection = Callable[[Results], Section]
+
+
+@dataclass(frozen=True)
+class Presentation:
+    """An outcome's part in the report."""
+
+    cards: list[str]
+    """The metrics that open the page."""
+    pattern: str
+    """How the cards write them."""
+    compared: list[str]
+    by_subgroup: list[str]
+    counted: str
+    """What a subgroup must have enough of."""
+    performance: Callable[[Results, str], Blocks]
+    """On a source."""
+    calibration: Callable[[Results, Bundles], list[str]]
+    """Sentences for the methods."""
+    blend: str
+    """What the ensemble is, with `{}` for its members."""
+
+
 @dataclass(frozen=True)
 class Results:
+    presentation: Presentation
+    wording: Wording
+    outputs: list[str]
+    """The columns that tell apart an example's predictions."""
     source: str
     tables: dict[str, pl.DataFrame]
     """By file name. One that could not be estimated is absent."""
@@ -31,15 +62,6 @@ class Results:
     @property
     def lead(self) -> str:
         return self.models[0]
-
-    @property
-    def is_forecast(self) -> bool:
-        return "target" in self.tables["metrics"]
-
-    @property
-    def outputs(self) -> list[str]:
-        """The columns that tell a forecast's outputs apart."""
-        return ["target", "horizon_days"] if self.is_forecast else []
 
     def of(self, table: str, source: str, models: Iterable[str] | None = None) -> pl.DataFrame:
         """The test or external rows, in the order of the models. Empty if there are none."""

@@ -11,8 +11,8 @@ import polars as pl
 
 from icuflow.errors import UserError
 from icuflow.pipeline.sources.raw_files import RawFile, reading
-from icuflow.pipeline.sources.spellings import EXPECTED, Spellings
-from icuflow.pipeline.store.step import Build, Check, Progress
+from icuflow.pipeline.sources.value_parsing import EXPECTED, ValueParser
+from icuflow.store.step import Build, Check, Progress
 
 _BATCH_ROWS = 500_000
 _HIGHEST_ID = 1_000_000
@@ -92,14 +92,14 @@ class Selection:
     with_text: Iterable[int] = ()
     """Items whose text matters even where they have a number."""
 
-    def apply(self, rows: pl.DataFrame, spellings: Spellings, tally: Tally) -> pl.DataFrame:
+    def apply(self, rows: pl.DataFrame, parser: ValueParser, tally: Tally) -> pl.DataFrame:
         raw = rows[self.column]
-        if spellings.kinds[self.column] == "integer" and not self.detail:
+        if parser.kinds[self.column] == "integer" and not self.detail:
             parsed = raw.cast(pl.Int64, strict=False)
             ids = parsed.to_numpy()  # with NaN for any that did not parse
             if len(ids) and 0 <= ids.min() <= ids.max() <= _HIGHEST_ID:
                 return rows.with_columns(parsed).filter(self._by_id(ids, tally))
-        return self._by_name(rows, spellings, tally)
+        return self._by_name(rows, parser, tally)
 
     def _by_id(self, ids: np.ndarray, tally: Tally) -> np.ndarray:
         """Ids as published index an array, which is several times quicker than hashing them."""
@@ -111,12 +111,12 @@ class Selection:
         is_wanted[found] = np.isin(names, self.items)
         return is_wanted[ids]
 
-    def _by_name(self, rows: pl.DataFrame, spellings: Spellings, tally: Tally) -> pl.DataFrame:
+    def _by_name(self, rows: pl.DataFrame, parser: ValueParser, tally: Tally) -> pl.DataFrame:
         """A batch has few distinct items, so only those are parsed and matched."""
         listed = {self.column: self.items} | ({self.detail: self.details} if self.detail else {})
         distinct = rows.group_by(list(listed)).len()
         items, *details = (
-            _as_listed(spellings.parse(distinct[key])[0].cast(pl.String), listed[key])
+            _as_listed(parser.parse(distinct[key])[0].cast(pl.String), listed[key])
             for key in listed
         )
         for *item, count in zip(items, *details, distinct["len"], strict=True):
@@ -130,7 +130,7 @@ class Selection:
         rows = rows.filter(pl.col(self.column).is_in(wanted.implode()))
         for key, names in zip(listed, (items, *details), strict=True):
             pairs = zip(distinct[key], names, strict=True)
-            if spellings.kinds[key] == "text" and (
+            if parser.kinds[key] == "text" and (
                 respelt := {a: b for a, b in pairs if b and a != b}
             ):
                 rows = rows.with_columns(pl.col(key).cast(pl.String).replace(respelt))
@@ -185,7 +185,7 @@ def _typed(
 ) -> Iterator[pl.DataFrame]:
     """A value that does not parse is counted. A column of mostly such values is an error."""
     names = sorted(columns, key=lambda name: (name in only_without, name))
-    spellings = Spellings(file, columns, tally.timezone)
+    parser = ValueParser(file, columns, tally.timezone)
     parsed, unparsed = Counter[str](), Counter[str]()
     with reading(file.path):
         for raw in file.scan(names).collect_batches(chunk_size=_BATCH_ROWS):
@@ -194,7 +194,7 @@ def _typed(
                 raw = raw.filter(pl.any_horizontal(pl.all().cast(str).str.strip_chars() != ""))
             tally.count(raw.height)
             if selection:
-                raw = selection.apply(raw, spellings, tally)
+                raw = selection.apply(raw, parser, tally)
             typed: dict[str, pl.Series] = {}
             for name in names:
                 column = raw[name].rechunk()
@@ -203,13 +203,13 @@ def _typed(
                     if selection and selection.with_text:
                         is_spare &= ~typed[selection.column].is_in(list(selection.with_text))
                     column = column.set(is_spare, None)
-                typed[name], failures = spellings.parse(column)
+                typed[name], failures = parser.parse(column)
                 unparsed[name] += failures
                 parsed[name] += typed[name].count()
             yield pl.DataFrame(typed)
     tally.parsed += parsed
     tally.unparsed += unparsed
-    tally.clocks |= dict.fromkeys(spellings.clocks, file.path)
+    tally.clocks |= dict.fromkeys(parser.clocks, file.path)
     for name, failures in unparsed.items():
         if failures > parsed[name]:
             raise UserError(

@@ -13,8 +13,8 @@ from icuflow.errors import UserError
 from icuflow.pipeline.sources.batches import COUNTS, Tally
 from icuflow.pipeline.sources.locate import set_name
 from icuflow.pipeline.sources.raw_files import reading, require_no_web_page
-from icuflow.pipeline.sources.spellings import BOUND
-from icuflow.pipeline.store.step import Build, Summary
+from icuflow.pipeline.sources.value_parsing import BOUND
+from icuflow.store.step import Build, Summary
 
 _LINE = r"^(?<hour>[0-9]{1,4}):(?<minute>[0-5][0-9])(?::00)?,(?<parameter>[^,]*),(?<value>[^,]+)$"
 # A published set unpacks to about 35 MB.

@@ -10,12 +10,12 @@ import pyarrow as pa
 
 from icuflow import sql
 from icuflow.errors import UserError
-from icuflow.pipeline import database
-from icuflow.pipeline.sources import shards, volumes
+from icuflow.pipeline import database, shards
+from icuflow.pipeline.sources import volumes
 from icuflow.pipeline.sources.batches import counts_file
 from icuflow.pipeline.sources.ledger import DERIVED, check_losses, make_ledger
 from icuflow.pipeline.sources.own_concepts import Concepts, define_own_concepts
-from icuflow.pipeline.store.step import Build, Summary
+from icuflow.store.step import Build, Summary
 
 _ITEM_SCHEMA = {
     **dict.fromkeys(["concept", "table", "item", "label", "fluid", "unless"], pl.String),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from icuflow.pipeline.store.step import Build, Summary
+from icuflow.store.step import Build, Summary
 
 
 def read_table(build: Build, file: list[Path]) -> Summary:

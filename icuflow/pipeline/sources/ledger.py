@@ -6,7 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from icuflow.pipeline.store.step import Check
+from icuflow.pipeline.schemas import LEDGER
+from icuflow.store.step import Check
 
 DERIVED = "derived"
 """Stands for the table of values that are computed from others."""
@@ -14,7 +15,7 @@ _MOST_DROPPED = 0.2
 _UNMAPPED_SHOWN = 20
 # A rarer item could be free text about one patient.
 _FEWEST_ROWS_SHOWN = 11
-_SCHEMA = dict.fromkeys(["table", "concept", "item", "fate"], pl.String) | {"rows": pl.Int64}
+_SCHEMA = dict.fromkeys(LEDGER.columns, pl.String) | {"rows": pl.Int64}
 _FAULTS = {
     "not a number": "Look at what the file holds in place of numbers",
     "out of range": "Check the unit, or widen the concept's `valid` range",

@@ -8,14 +8,14 @@ from typing import Any
 import polars as pl
 
 from icuflow.errors import UserError
-from icuflow.pipeline.concepts import MEDS_MARKS
+from icuflow.pipeline.concepts.dictionary import MEDS_MARKS
+from icuflow.pipeline.concepts.units import AS_DEFINED, plain_unit
+from icuflow.pipeline.shards import write_for_sharding
 from icuflow.pipeline.sources import times
 from icuflow.pipeline.sources.batches import COUNTS, Selection, Tally, typed_batches
 from icuflow.pipeline.sources.raw_files import Opener, RawFile, reading
-from icuflow.pipeline.sources.shards import write_for_sharding
-from icuflow.pipeline.sources.spellings import BOUND, TYPES
-from icuflow.pipeline.store.step import Build, Check, Summary
-from icuflow.pipeline.units import AS_DEFINED, plain_unit
+from icuflow.pipeline.sources.value_parsing import BOUND, TYPES
+from icuflow.store.step import Build, Check, Summary
 
 Meaning = dict[str, Any]
 Codes = dict[str, list[Meaning]]
@@ -87,7 +87,7 @@ def stage_marks(
     return Summary({"raw rows": tally.rows}, checks=[tally.check()])
 
 
-def stage_events(
+def stage_coded_events(
     build: Build,
     raw: list[Path],
     superseded: list[Path],

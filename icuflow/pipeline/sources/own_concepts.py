@@ -8,9 +8,7 @@ import polars as pl
 
 from icuflow.errors import UserError
 from icuflow.pipeline import database
-from icuflow.pipeline.settings import MOST_CONCEPTS, RESERVED_NAMES, require_known
-from icuflow.pipeline.store.step import Check
-from icuflow.pipeline.units import (
+from icuflow.pipeline.concepts.units import (
     AS_DEFINED,
     Conversion,
     conversion_from,
@@ -18,6 +16,8 @@ from icuflow.pipeline.units import (
     doubt_about,
     plain_unit,
 )
+from icuflow.pipeline.settings import MOST_CONCEPTS, RESERVED_NAMES, require_known
+from icuflow.store.step import Check
 
 Concepts = dict[str, dict[str, Any]]
 _UNDEFINED = {"valid": {"min": -1e9, "max": 1e9}, "aggregate": "mean"}

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import polars as pl
 
-from icuflow.pipeline.store.manifest import read_manifest
-from icuflow.pipeline.store.step import Build, Check, Summary
+from icuflow.store.manifest import read_manifest
+from icuflow.store.step import Build, Check, Summary
 
 _REMEDY = "Unless you changed the file on purpose, it may be cut off. Download it again."
 

@@ -8,12 +8,12 @@ from typing import Any
 import polars as pl
 
 from icuflow.errors import UserError
+from icuflow.pipeline.shards import write_for_sharding
 from icuflow.pipeline.sources import times
 from icuflow.pipeline.sources.batches import Selection, Tally, typed_batches
 from icuflow.pipeline.sources.raw_files import DATABASE_BYTES_CHECKED, Opener
-from icuflow.pipeline.sources.shards import write_for_sharding
-from icuflow.pipeline.sources.spellings import TYPES
-from icuflow.pipeline.store.step import Build, Check, Summary
+from icuflow.pipeline.sources.value_parsing import TYPES
+from icuflow.store.step import Build, Check, Summary
 
 _FEWEST_MIDNIGHTS = 20
 _MOST_CODES_SHOWN = 10

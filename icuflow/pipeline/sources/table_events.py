@@ -12,13 +12,13 @@ import polars as pl
 
 from icuflow.errors import UserError
 from icuflow.files import read_json
+from icuflow.pipeline.shards import write_for_sharding
 from icuflow.pipeline.sources import times
 from icuflow.pipeline.sources.batches import COUNTS, Tally
 from icuflow.pipeline.sources.raw_files import Opener, RawFile
-from icuflow.pipeline.sources.shards import write_for_sharding
 from icuflow.pipeline.sources.table_files import Columns, TableReader, require_one_clock
 from icuflow.pipeline.sources.table_patients import clocks_file
-from icuflow.pipeline.store.step import Build, Summary
+from icuflow.store.step import Build, Summary
 
 _EVENTS = pl.Schema(
     {
@@ -138,7 +138,7 @@ def _timed(rows: pl.DataFrame, time_unit: str | None) -> pl.DataFrame:
 
 @dataclass
 class _ConceptNames:
-    spellings: dict[str, str] = field(default_factory=dict)
+    first_names: dict[str, str] = field(default_factory=dict)
     """By concept: the first name in the files that gave it."""
 
     def of(self, written: pl.Series, rename: dict[str, str]) -> pl.Series:
@@ -148,7 +148,7 @@ class _ConceptNames:
             given = rename.get(name) or renamed.get(_loosely(name))
             concept = concepts[name] = concept_name(given or name)
             if not given and _loosely(
-                first := self.spellings.setdefault(concept, name)
+                first := self.first_names.setdefault(concept, name)
             ) != _loosely(name):
                 raise UserError(
                     f"The names {first!r} and {name!r} would both become the concept {concept}. "

@@ -10,10 +10,10 @@ from icuflow.files import write_json
 from icuflow.pipeline.sources import times
 from icuflow.pipeline.sources.batches import Tally
 from icuflow.pipeline.sources.raw_files import Opener
-from icuflow.pipeline.sources.spellings import TYPES
 from icuflow.pipeline.sources.staging import require_known_codes
 from icuflow.pipeline.sources.table_files import TIME_ZERO, TableReader, require_one_clock
-from icuflow.pipeline.store.step import Build, Summary
+from icuflow.pipeline.sources.value_parsing import TYPES
+from icuflow.store.step import Build, Summary
 
 _YES_OR_NO = dict.fromkeys(["1", "true", "t", "yes", "y"], True) | dict.fromkeys(
     ["0", "false", "f", "no", "n"], False

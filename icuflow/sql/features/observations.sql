@@ -1,30 +1,30 @@
--- One row per value that was measured in a stay's window, or in the look-back before it, and known
+-- One row per value that was measured in an example's window, or in the look-back before it, and known
 -- when the window ended. Every representation is made from this table, so this is where the future
 -- is shut out. An event filed under a later stay is left out: its presence would reveal a readmission.
 -- A bare date is taken for its midnight, but one of the day of admission is never too early.
 WITH known AS (
     SELECT
-        cohort.stay_id,
+        example_id,
         events.concept,
         list_contains($summed::TEXT[], events.concept) AS is_volume,
-        epoch(CASE WHEN is_volume AND known_at = day_end(time) THEN known_at ELSE time END - cohort.intime)
+        epoch(CASE WHEN is_volume AND known_at = day_end(time) THEN known_at ELSE time END - window_start)
             / 3600 AS hours,
         events.value
     FROM events
-    JOIN cohort USING (subject_id)
+    JOIN examples USING (subject_id)
     LEFT JOIN stays AS filed ON filed.stay_id = events.stay_id
-    WHERE time <= cohort.predicted_at
-        AND CASE WHEN time = cohort.intime::DATE AND known_at >= cohort.intime THEN known_at ELSE time END
-            >= cohort.intime - to_seconds(3600 * $look_back_hours)
-        AND was_known(known_at, replaced_at, cohort.predicted_at)
-        AND (events.stay_id IS NULL OR events.stay_id = cohort.stay_id OR filed.intime < cohort.intime)
+    WHERE time <= predicted_at
+        AND CASE WHEN time = window_start::DATE AND known_at >= window_start THEN known_at ELSE time END
+            >= window_start - to_seconds(3600 * $look_back_hours)
+        AND was_known(known_at, replaced_at, predicted_at)
+        AND (events.stay_id IS NULL OR events.stay_id = examples.stay_id OR filed.intime < window_start)
         AND events.concept IN (SELECT unnest($concepts))
 ),
 
 -- A volume covers the steps since the entry before, for up to a day, and is spread evenly over them.
 entries AS (
     SELECT
-        stay_id,
+        example_id,
         concept,
         least(floor(hours / $width), $steps - 1)::BIGINT AS step,
         max(hours) AS hours,
@@ -38,18 +38,18 @@ covering AS (
     SELECT
         *,
         least(
-            step - coalesce(lag(step) OVER (PARTITION BY stay_id, concept ORDER BY step), -1),
+            step - coalesce(lag(step) OVER (PARTITION BY example_id, concept ORDER BY step), -1),
             ceil(24 / $width)::BIGINT
         ) AS steps
     FROM entries
 )
 
-SELECT stay_id, concept, hours, value
+SELECT example_id, concept, hours, value
 FROM known
 WHERE NOT is_volume OR (hours >= 0 AND NOT $spreads_volumes)
 UNION ALL
 SELECT
-    stay_id,
+    example_id,
     concept,
     CASE WHEN back = 0 THEN hours ELSE (step - back + 0.5) * $width END,
     -- Shares in 256ths are exact, so they add up to the volume.

@@ -1,0 +1,108 @@
+"""A classifier's risks, and how an ensemble blends them."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from scipy.special import expit
+
+from icuflow.models.blending import blend_weights
+from icuflow.models.calibration import Calibration
+from icuflow.models.inputs import Inputs
+from icuflow.models.tensor_file import TensorFile
+from icuflow.outcomes.binary.metrics import classification_metrics
+from icuflow.pipeline.evaluation.bootstrap import labelled
+from icuflow.pipeline.evaluation.results import beside
+from icuflow.training.bundle import Bundle
+from icuflow.training.scoring import Blend, Scorer
+
+
+def log_odds(bundle: Bundle, inputs_for: Callable[[str], Inputs]) -> np.ndarray:
+    """Calibrated, from any bundle. `inputs_for` gives the patients in a representation."""
+    if bundle.model == "ensemble":
+        members = np.column_stack([log_odds(part, inputs_for) for part in bundle.parts.values()])
+        logits = members @ bundle.settings["weights"]
+    else:
+        logits = bundle.predict(inputs_for(bundle.representation)).mean(axis=1)
+    return Calibration(**bundle.calibration).log_odds(logits)
+
+
+class _Risks(Scorer):
+    def outputs(
+        self, model: Bundle, data: TensorFile, examples: Path, splits: list[str]
+    ) -> dict[str, pl.DataFrame]:
+        """A validation patient is scored only by the seeds that were not trained on them."""
+        calibration = Calibration(**model.calibration)
+        labels = pl.DataFrame({"label": data.all.label.numpy().astype("i1")}).with_row_index("row")
+        logits = np.empty((0, len(model.seeds)))
+        if len(rows := data.rows(splits[-1])):
+            logits = model.predict(data.at(rows).inputs)
+        by_seed = pl.Series(calibration.risk(logits)).arr.to_list()
+        unseen = labels[rows].with_columns(
+            logit=logits.mean(axis=1), seeds=model.seeds, by_seed=by_seed
+        )
+        if "validation" not in splits:
+            return {"predictions": unseen}
+        rows, logits = model.held_out(data)
+        held_out = labels[rows].with_columns(logit=logits)
+        return {
+            "predictions": pl.concat(
+                [held_out.filter(data.folds[rows] == 0), unseen], how="diagonal"
+            ),
+            "held_out": held_out.with_columns(log_odds=calibration.log_odds(logits)),
+        }
+
+    def blend(self, bundles: dict[str, Path], scores: dict[str, Path]) -> Blend:
+        """A weighted mean of the members' calibrated log-odds, calibrated again."""
+        members = [pl.read_parquet(beside(scores[n], "held_out"), glob=False) for n in bundles]
+        each, label = _side_by_side(members), members[0]["label"].to_numpy()
+        weights = blend_weights(each, label)
+        calibration = Calibration.fit(each @ weights, label)
+        return Blend(dict(zip(bundles, weights.tolist(), strict=True)), asdict(calibration))
+
+    def combine(self, ensemble: Bundle, members: list[pl.DataFrame]) -> pl.DataFrame:
+        return members[0].with_columns(logit=_side_by_side(members) @ ensemble.settings["weights"])
+
+    def calibrated(self, bundle: Bundle, outputs: pl.DataFrame) -> pl.DataFrame:
+        calibration, logits = Calibration(**bundle.calibration), outputs["logit"].to_numpy()
+        return outputs.drop("logit").with_columns(
+            prediction=calibration.risk(logits),
+            log_odds=calibration.log_odds(logits),
+            threshold=calibration.threshold,
+            uncalibrated=expit(logits),
+            temperature_only=expit(logits / calibration.temperature),
+        )
+
+    def metrics(
+        self, bundle: Bundle, predictions: pl.DataFrame, splits: list[str]
+    ) -> list[pl.DataFrame]:
+        return [
+            labelled(classification_metrics(predictions.filter(split=s)), split=s) for s in splits
+        ]
+
+    def predict(
+        self, bundle: Bundle, tensors: Callable[[str], TensorFile], examples: int
+    ) -> pl.DataFrame:
+        risks = np.empty(0)
+        if examples:
+            risks = expit(log_odds(bundle, lambda kind: tensors(kind).all.inputs))
+        is_above = risks >= bundle.calibration["threshold"]
+        return pl.DataFrame({"prediction": risks, "is_above_threshold": is_above}).with_row_index(
+            "row"
+        )
+
+
+def _side_by_side(members: list[pl.DataFrame]) -> np.ndarray:
+    return np.column_stack([member["log_odds"] for member in members])
+
+
+def meds_labels(examples: Path) -> dict[str, pl.DataFrame]:
+    rows = pl.read_parquet(examples, glob=False)
+    return {
+        "outcome": rows.select("subject_id", "predicted_at", boolean_value=pl.col("label") == 1)
+    }
+
+
+SCORER: Scorer = _Risks()

@@ -1,0 +1,45 @@
+"""How forecasters are compared, and the table that only they have."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from icuflow.outcomes.forecast.metrics import forecast_measure
+from icuflow.pipeline.evaluation.analysis import Analysis
+from icuflow.pipeline.evaluation.people import FEWEST_SHOWN
+
+
+def _own_tables(rows: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
+    if rows["subject_id"].n_unique() >= FEWEST_SHOWN:
+        yield "agreement", _agreement(rows)
+
+
+def _agreement(rows: pl.DataFrame) -> pl.DataFrame:
+    """Measured against forecast values, in up to ten bins of the forecast."""
+    bins = (
+        (pl.col("prediction").rank("ordinal") - 1)
+        * min(10, rows.height // FEWEST_SHOWN)
+        // pl.len()
+    )
+    label = pl.col("label")
+    return (
+        rows.group_by(bins.alias("bin"))
+        .agg(
+            pl.col("prediction").mean(),
+            measured=label.mean(),
+            low=label.quantile(0.25, "linear"),
+            high=label.quantile(0.75, "linear"),
+            patients=pl.col("subject_id").n_unique(),
+        )
+        .filter(pl.col("patients") >= FEWEST_SHOWN)
+        .sort("bin")
+    )
+
+
+ANALYSIS = Analysis(
+    forecast_measure,
+    ("mae", "rmse", "skill", "coverage"),
+    is_lower_better=True,
+    smallest_count=pl.col("subject_id").n_unique(),
+    own_tables=_own_tables,
+)

@@ -1,0 +1,36 @@
+"""What differs between predicting yes or no and forecasting a value."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from icuflow.models.catalog import Family
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from icuflow.outcomes.patient import Patient
+    from icuflow.pipeline.evaluation.analysis import Analysis
+    from icuflow.pipeline.report.results import Presentation
+    from icuflow.training.fitting import Calibrator
+    from icuflow.training.scoring import Scorer
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Give the parts that are code as `unimported`. A step then depends only on those it uses."""
+
+    family: Family
+    """The folder of the models that fit it, with its loss."""
+    outputs: tuple[str, ...]
+    """The columns that tell apart an example's predictions, if it has several."""
+    headlines: dict[str, str]
+    """The metrics that the terminal shows, with their titles."""
+    calibrator: Calibrator
+    scorer: Scorer
+    analysis: Analysis
+    presentation: Presentation
+    about_patient: Callable[[Patient], dict[str, Any]]
+    meds_labels: Callable[[Path], dict[str, pl.DataFrame]]
+    """From the examples, by name: `subject_id`, `predicted_at`, and the value as MEDS calls it."""

@@ -1,0 +1,28 @@
+"""What the page about one patient is made from."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from icuflow.pipeline.step_settings import Grid
+from icuflow.training.bundle import Bundle
+
+
+@dataclass(frozen=True)
+class Patient:
+    bundle: Bundle
+    rows: pl.DataFrame
+    """Their examples, with the number of each `row`."""
+    values: Path
+    tensors: dict[str, Path]
+    scaling: Path
+    units: dict[str, str]
+    grid: Grid | None
+    threshold: float | None
+    origin: str | None
+
+    def series(self, name: str, times: Any, values: Any) -> dict[str, Any]:
+        unit = self.units.get(name, "")
+        return {"name": name, "unit": unit, "times": times.tolist(), "values": values.tolist()}

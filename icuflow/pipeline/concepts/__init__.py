@@ -1,0 +1,1 @@
+"""The concept dictionary, its units, and the named sets of diagnoses and drugs."""

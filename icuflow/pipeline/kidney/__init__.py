@@ -1,1 +1,0 @@
-"""Cohorts and series for the two kidney tasks."""

@@ -1,0 +1,87 @@
+"""Which tables and columns each kind of source has, from `sql/<kind>/layout.toml`."""
+
+import tomllib
+from functools import cache
+from typing import Literal
+
+from icuflow import sql
+from icuflow.pipeline.settings import Settings
+
+EXPORT_FORMAT = 2
+"""Of what a MEDS export holds beyond the standard."""
+
+
+class Table(Settings):
+    columns: dict[str, Literal["integer", "number", "time", "date", "text"]] = {}
+    optional: tuple[str, ...] = ()
+    """Columns that are empty if the file lacks them."""
+    hindsight: tuple[str, ...] = ()
+    """Columns about how a stay ended. They are optional when new patients are scored."""
+    codes: dict[str, list[str]] = {}
+    """All that each of these columns may hold, in lower case."""
+    only_without: dict[str, str] = {}
+    """Text columns that matter only where a column of numbers is empty."""
+    may_be_absent: bool = False
+    """If so, only a concept whose main item is in this table requires it."""
+    reader: str = "database"
+    """Names a case of `workflow/staging.py`."""
+    item_column: str | None = None
+    item_match: Literal["exact", "pattern", "column"] = "exact"
+    """How a concept's item picks its values: by `item_column`, or by naming a column."""
+    detail_column: str | None = None
+    """It holds what an item's `label` names."""
+    described_by: tuple[str, ...] = ()
+    """Items that are no measurement, but describe a stay or a specimen."""
+    also_kept: tuple[str, ...] = ()
+    """Items that another common table than `events` reads."""
+    other_items: tuple[str, ...] = ()
+    """Columns of measurements that no concept reads, to count in the ledger."""
+    dictionary: str | None = None
+    """The table that labels this one's items."""
+    published_rows: dict[str, int] = {}
+
+    @property
+    def holds_events(self) -> bool:
+        return self.item_column is not None or self.item_match == "column"
+
+
+class Layout(Settings):
+    title: str
+    folder: str
+    shard_key: str
+    """The column of every event table by which a large source is processed in parts."""
+    version_table: str | None = None
+    """The table whose row count tells the release."""
+    names_own_concepts: bool = False
+    """If so, the files say which concepts there are. If not, the dictionary's items do."""
+    has_own_splits: bool = False
+    """If so, a person's group may be the split that the dataset's makers gave them."""
+    may_lack_outtime: bool = False
+    has_follow_up: bool = False
+    """Whether people can be followed for years."""
+    is_searched: bool = True
+    """Whether its files are looked for in subfolders too."""
+    may_be_export: bool = False
+    codes_of: str | None = None
+    """The kind whose item ids its codes may hold."""
+    settings: tuple[str, ...] = ()
+    """Those of a source in the study that only some kinds take."""
+    own_tables: dict[str, str] = {}
+    """Tables that only this kind's queries use, each with its description."""
+    default_min_age: float = 18
+    outcomes: tuple[str, ...] = ("hospital",)
+    needs: dict[str, tuple[str, ...]]
+    """The tables behind each common table but `events`."""
+    tables: dict[str, Table]
+
+
+@cache
+def source_kinds() -> list[str]:
+    return sorted(path.parent.name.replace("_", "-") for path in sql.FOLDER.glob("*/layout.toml"))
+
+
+@cache
+def layout_of(source_kind: str) -> Layout:
+    folder = source_kind.replace("-", "_")
+    fields = tomllib.loads((sql.FOLDER / folder / "layout.toml").read_text(encoding="utf-8"))
+    return Layout(folder=folder, **fields)

@@ -1,0 +1,1 @@
+"""How people are divided between training, validation and test."""

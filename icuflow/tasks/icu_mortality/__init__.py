@@ -1,0 +1,1 @@
+"""Death after a window at the start of an ICU stay."""

@@ -1,0 +1,208 @@
+"""The settings and steps of an `icu-mortality` task."""
+
+import re
+from dataclasses import replace
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import Field, computed_field, model_validator
+
+from icuflow.errors import UserError
+from icuflow.pipeline.schemas import COMMON_TABLES
+from icuflow.pipeline.settings import MOST_STEPS
+from icuflow.pipeline.step_settings import Gate, Grid, Wording
+from icuflow.store.step import Step, call, paths
+from icuflow.store.wiring import unimported
+from icuflow.tasks.icu_mortality.rules import Criteria, rules_of
+from icuflow.tasks.planner import PlannedSource, Prepared, TaskPlanner
+from icuflow.tasks.settings import Names
+from icuflow.tasks.windowed import WindowedTask
+
+with unimported():
+    from icuflow.tasks.icu_mortality.examples import build_stays
+    from icuflow.tasks.icu_mortality.leakage_audit import audit_leakage
+    from icuflow.tasks.icu_mortality.leakage_section import leakage_section
+
+# Table 7 of the Chain-of-Influence paper, which adds age and sex. Its share of missing pressures
+# is that of the cuff.
+_COI_CONCEPTS = (
+    *("heart_rate", "systolic_cuff", "diastolic_cuff", "mean_cuff", "respiratory_rate"),
+    *("temperature", "spo2", "creatinine", "glucose", "sodium", "potassium", "hematocrit", "wbc"),
+)
+_OUTCOMES = {
+    "hospital": "Death in hospital",
+    "icu": "Death in the ICU",
+    "30-day": "Death within 30 days of ICU admission",
+}
+_WARNING = (
+    "Stays may end within the window, so the inputs partly show the outcome and these figures are "
+    "too good. See the leakage audit."
+)
+
+
+class MortalityTask(WindowedTask):
+    # In the ICU creatinine is unstable, so eGFR would only repeat it.
+    UNUSUAL_CONCEPTS: ClassVar = ("egfr",)
+    LABEL_SETTINGS: ClassVar = ("cohort_sql", "label_sql", "shortest_stay_hours")
+
+    kind: Literal["icu-mortality"]
+    models: Names = Field(("logistic", "lightgbm", "coi", "chirp", "mtand"), min_length=1)
+    window_hours: int = Field(48, ge=1, le=336)
+    look_back_hours: float = Field(6, ge=0, le=336)
+    bin_hours: float = Field(1, ge=0.25)
+    cohort: Literal["in-unit", "coi-paper"] = "in-unit"
+    min_stay_hours: int | None = Field(None, ge=0, le=10_000)
+    outcome: Literal["hospital", "icu", "30-day"] = "hospital"
+    cohort_sql: str | None = None
+    label_sql: str | None = None
+    unit_type: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expands_the_papers_variables(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("concepts") == "coi-paper":
+            return {"unit_type": False, **given, "concepts": _COI_CONCEPTS}
+        return given
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if abs(self.steps * self.bin_hours - self.window_hours) > 1e-9 or self.steps > MOST_STEPS:
+            raise ValueError(f"bin_hours must divide window_hours into at most {MOST_STEPS} steps")
+        if self.cohort == "coi-paper" and self.min_stay_hours:
+            raise ValueError("the cohort 'coi-paper' has no min_stay_hours")
+        if self.label_sql and self.outcome != "hospital":
+            raise ValueError("give either outcome or label_sql")
+        return self
+
+    @property
+    def follows_a_paper(self) -> bool:
+        return self.cohort == "coi-paper" or super().follows_a_paper
+
+    @property
+    def steps(self) -> int:
+        return round(self.window_hours / self.bin_hours)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def shortest_stay_hours(self) -> int:
+        usual = 0 if self.cohort == "coi-paper" else self.window_hours
+        return usual if self.min_stay_hours is None else self.min_stay_hours
+
+    @property
+    def named_by_label(self) -> set[str]:
+        quoted = set(re.findall(r"'([\w-]+)'", self.label_sql or ""))
+        return quoted - {*(self.concepts or ()), *self.trusted_inputs}
+
+    @property
+    def further_tables(self) -> set[str]:
+        queries = f"{self.cohort_sql} {self.label_sql}".lower()
+        return set(re.findall(r"\w+", queries)) & set(COMMON_TABLES)
+
+    @property
+    def categories(self) -> list[str]:
+        return ["sex", "unit_type"] if self.unit_type else ["sex"]
+
+    @property
+    def may_leak(self) -> bool:
+        return self.cohort == "coi-paper"
+
+    def grid(self) -> Grid:
+        return Grid(
+            stem="hourly",
+            key="stay_id",
+            unit="hour",
+            length=self.window_hours,
+            width=self.bin_hours,
+            steps=self.steps,
+        )
+
+    def gate(self, planner: TaskPlanner) -> Gate:
+        return super().gate(planner) | {"look_back_hours": self.look_back_hours}
+
+    def plan_examples(self, planner: TaskPlanner, source: PlannedSource) -> Step:
+        traits, criteria = source.settings.traits, self._criteria(planner, source)
+        if source.has_labels and self.outcome not in traits.outcomes:
+            where = f"tasks.{planner.name}.outcome"
+            raise UserError(f"{where}: {traits.title} does not record {self.outcome!r}.")
+        screening = planner.screening(
+            source, "ICU stays", self.ID_COLUMNS, rules_of(criteria, source.has_labels)
+        )
+        tables = self._tables(source, with_events=criteria["takes_open_stays"])
+        return planner.examples(
+            source,
+            "People at their first ICU stay, alive and in the unit when the window ends."
+            if self.shortest_stay_hours >= self.window_hours
+            else "People at their first ICU stay, which may end within the window.",
+            call(
+                build_stays,
+                tables=paths(tables),
+                criteria=criteria,
+                screening=screening,
+                keeps_unit_type=self.unit_type,
+            ),
+            "tasks/icu_mortality/examples",
+        )
+
+    def prepare(self, planner: TaskPlanner) -> Prepared:
+        source = planner.sources[0]
+        audit = planner.step(
+            "evaluation/leakage.parquet",
+            "What the length of a record gives away, in our cohort and among all first stays.",
+            call(
+                audit_leakage,
+                tables=paths(self._tables(source, with_events=True)),
+                criteria=self._criteria(planner, source),
+                gate=self.gate(planner),
+                choice=planner.choice(source),
+            ),
+            layer="results",
+            sql=(
+                "tasks/icu_mortality/examples",
+                "features/observations",
+                "tasks/icu_mortality/record",
+                "macros",
+            ),
+        )
+        return replace(super().prepare(planner), audit=audit, section=leakage_section)
+
+    def _tables(self, source: PlannedSource, with_events: bool) -> dict[str, Step]:
+        needed = {"patients", "stays", *self.further_tables, *["events"] * with_events}
+        return {name: step for name, step in source.tables.items() if name in needed}
+
+    def _criteria(self, planner: TaskPlanner, source: PlannedSource) -> Criteria:
+        hours = self.shortest_stay_hours
+        return Criteria(
+            window_hours=self.window_hours,
+            # How long a stay will go on is unknown to whoever scores it.
+            min_stay_hours=hours if source.has_labels else min(hours, self.window_hours),
+            min_age=planner.min_age(source),
+            takes_open_stays=not source.has_labels or source.settings.traits.may_lack_outtime,
+            outcome=self.outcome,
+            cohort_sql=self.cohort_sql,
+            label_sql=self.label_sql,
+        )
+
+    def wording(self) -> Wording:
+        outcome = "The study's own label" if self.label_sql else _OUTCOMES[self.outcome]
+        hours, window = self.shortest_stay_hours, self.window_hours
+        chosen = " among those that a query selected" if self.cohort_sql else ""
+        staying = f", alive and in the unit at hour {hours}" if hours else ", however short"
+        span = f"the first {window} hours, in steps of {self.bin_hours:g} h"
+        if self.look_back_hours:
+            span += f", and the {self.look_back_hours:g} hours before admission"
+        return Wording(
+            question=f"{outcome}, predicted at hour {window} of the first ICU stay",
+            cohort=f" at their first ICU stay{chosen}{staying}",
+            inputs=f"age, sex{', the type of unit' * self.unit_type} "
+            f"and {{variables}} variables over {span}",
+            warning=_WARNING if hours < window else None,
+        )
+
+    @classmethod
+    def as_in_format_1(cls, settings: dict[str, Any], scaling: dict[str, Any]) -> dict[str, Any]:
+        # By default eGFR was an input, if the source was a table or a MEDS dataset.
+        inputs = list(scaling["events"]) if "egfr" in scaling["events"] else None
+        changes = {"look_back_hours": 0, "concepts": settings["concepts"] or inputs}
+        return super().as_in_format_1(settings, scaling) | changes
+
+
+KIND = MortalityTask

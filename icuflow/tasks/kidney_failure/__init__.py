@@ -1,0 +1,1 @@
+"""Kidney failure after a number of evenly spaced visits."""

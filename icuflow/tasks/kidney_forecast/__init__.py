@@ -1,0 +1,1 @@
+"""Kidney function at later days, from each day on which it was measured."""

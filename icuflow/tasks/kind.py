@@ -1,0 +1,66 @@
+"""What a kind of task must say. Each kind is a folder here, whose `task.py` sets `KIND`."""
+
+import importlib
+from abc import abstractmethod
+from functools import cache
+from pathlib import Path
+from typing import Any, ClassVar
+
+from icuflow.outcomes.outcome import Outcome
+from icuflow.pipeline.step_settings import Wording
+from icuflow.tasks.planner import Prepared, TaskPlanner
+from icuflow.tasks.settings import TaskSettings
+
+
+class TaskKind(TaskSettings):
+    OUTCOME: ClassVar[Outcome]
+    ID_COLUMNS: ClassVar[tuple[str, ...]] = ("subject_id", "stay_id")
+    """The columns of its examples that name a prediction to users."""
+    MOMENT: ClassVar[str] = "predicted_at"
+    """The column by which `predict` says when a prediction is made."""
+    NO_CANDIDATE: ClassVar[str | None] = None
+    """For a task about people: why someone who fell to no rule has no example."""
+    USUAL_CONCEPTS: ClassVar[tuple[str, ...] | None] = None
+    """The default inputs. With none, all that the source has."""
+    UNUSUAL_CONCEPTS: ClassVar[tuple[str, ...]] = ()
+    """Inputs only if the task names them."""
+    LABEL_CONCEPTS: ClassVar[tuple[str, ...]] = ()
+    LABEL_SETTINGS: ClassVar[tuple[str, ...]] = ()
+    """Those that a bundle leaves out, since new patients have no label."""
+
+    @abstractmethod
+    def prepare(self, planner: TaskPlanner) -> Prepared:
+        """Its steps, from the common tables to the tensors."""
+
+    @abstractmethod
+    def wording(self) -> Wording: ...
+
+    @property
+    def required_concepts(self) -> dict[str, tuple[str, ...]]:
+        """By setting, those that are inputs whatever `concepts` says."""
+        return {}
+
+    @property
+    def named_by_label(self) -> set[str]:
+        """What the user's SQL for the label quotes, and the task does not ask for as an input."""
+        return set()
+
+    @property
+    def further_tables(self) -> set[str]:
+        """The common tables that it reads, besides `patients` and `stays`."""
+        return set()
+
+    @classmethod
+    def as_in_format_1(cls, settings: dict[str, Any], scaling: dict[str, Any]) -> dict[str, Any]:
+        """The settings under which a bundle of that format gets the inputs that it learned from."""
+        return settings | {"extremes": "clip", "volume_fill": "zero"}
+
+
+@cache
+def task_kinds() -> dict[str, type[TaskKind]]:
+    """By their name in a study file."""
+    folders = sorted(path.parent.name for path in Path(__file__).parent.glob("*/task.py"))
+    return {
+        folder.replace("_", "-"): importlib.import_module(f"icuflow.tasks.{folder}.task").KIND
+        for folder in folders
+    }

@@ -1,0 +1,177 @@
+"""The base of task kinds that predict yes or no from a window of fixed length."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from icuflow.outcomes.binary import BINARY
+from icuflow.outcomes.outcome import Outcome
+from icuflow.pipeline import schemas
+from icuflow.pipeline.step_settings import Gate, Grid
+from icuflow.store.step import Call, Step, call, paths
+from icuflow.store.wiring import unimported
+from icuflow.tasks.kind import TaskKind
+from icuflow.tasks.planner import PlannedSource, Prepared, TaskPlanner
+from icuflow.tasks.settings import Names
+
+with unimported():
+    from icuflow.pipeline.features.graphs import build_graphs
+    from icuflow.pipeline.features.hourly import build_hourly_tensors, sample_steps
+    from icuflow.pipeline.features.hourly_table import build_hourly_table, training_values
+    from icuflow.pipeline.features.observations import build_observations
+    from icuflow.pipeline.features.single_inputs import check_single_inputs
+    from icuflow.pipeline.features.summary import build_summary
+
+
+class WindowedTask(TaskKind):
+    OUTCOME: ClassVar[Outcome] = BINARY
+
+    models: Names = Field(("logistic", "lightgbm"), min_length=1)
+    experiments: tuple[Literal["ablation", "imbalance"], ...] = ()
+    folds: bool = True
+    """Each seed holds out another fold, so that together they learn from all but the test set."""
+    trusted_inputs: Names = ()
+    """Inputs that may predict the label almost perfectly by themselves."""
+
+    @abstractmethod
+    def grid(self) -> Grid: ...
+
+    @abstractmethod
+    def plan_examples(self, planner: TaskPlanner, source: PlannedSource) -> Step: ...
+
+    @property
+    def categories(self) -> list[str]:
+        """The columns of the examples that are inputs, besides `age`."""
+        return ["sex"]
+
+    @property
+    def may_leak(self) -> bool:
+        """Whether the user has asked for a cohort that is known to."""
+        return False
+
+    def gate(self, planner: TaskPlanner) -> Gate:
+        grid, spreads = self.grid(), self.volume_fill == "spread"
+        return Gate(
+            look_back_hours=0,
+            summed=planner.volumes,
+            spreads_volumes=spreads,
+            width=grid["width"],
+            steps=grid["steps"],
+        )
+
+    def observe(
+        self, planner: TaskPlanner, source: PlannedSource, examples: Step
+    ) -> tuple[Call, tuple[str, ...]]:
+        """What writes the observations, and its queries."""
+        tables = {name: source.tables[name] for name in ("events", "stays")}
+        does = call(
+            build_observations,
+            tables=paths(tables | {"examples": examples}),
+            gate=self.gate(planner),
+            choice=planner.choice(source),
+            key=self.grid()["key"],
+        )
+        return does, ("features/observations", "features/left_out", "macros")
+
+    def prepare(self, planner: TaskPlanner) -> Prepared:
+        grid, by_source, partitions, tables = self.grid(), {}, {}, {}
+        for source in planner.sources:
+            examples = by_source[source.name] = self.plan_examples(planner, source)
+            partitions[source.name] = planner.partition(source, examples)
+            does, sql = self.observe(planner, source, examples)
+            observations = planner.step(
+                f"{source.name}/observations.parquet",
+                "Each value of an example's window that was known when the window ended.",
+                does,
+                schema=schemas.observations(grid["key"], grid["unit"]),
+                sql=sql,
+                checks=("concepts_are_observed",),
+            )
+            table = planner.step(
+                f"{source.name}/{grid['stem']}.parquet",
+                f"A row for each {grid['unit']}, in clinical units, and empty if not measured.",
+                call(
+                    build_hourly_table,
+                    examples=examples.path,
+                    observations=observations.path,
+                    aggregates=planner.aggregates,
+                    grid=grid,
+                ),
+                schema=schemas.grid(grid["key"], grid["unit"]),
+                sql=("features/hourly", "macros"),
+            )
+            tables[source.name] = {"observations": observations, "grid": table}
+        first = planner.sources[0].name
+        check = planner.step(
+            "preprocessing/single_inputs.json",
+            "Inputs that give the label away by themselves.",
+            call(
+                check_single_inputs,
+                partition=partitions[first].path,
+                observations=tables[first]["observations"].path,
+                trusted=[*self.trusted_inputs],
+                may_leak=self.may_leak,
+            ),
+            checks=("no_input_gives_the_label_away",),
+        )
+        fitted = planner.preprocessing(
+            partitions[first], tables[first], training_values, sample_steps, after=(check,)
+        )
+        tensors = {n: self._tensors(planner, n, partitions[n], tables[n] | fitted) for n in tables}
+        values = {name: made["observations"] for name, made in tables.items()}
+        for_users = [made[kind] for made in tensors.values() for kind in ("hourly", "graphs")]
+        return Prepared(
+            by_source, partitions, values, tensors, fitted, grid, self.folds, for_users=for_users
+        )
+
+    def _tensors(
+        self, planner: TaskPlanner, source: str, split: Step, steps: Mapping[str, Step]
+    ) -> dict[str, Step]:
+        grid, given = self.grid(), paths(steps)
+        partition, observations, scaling = split.path, given["observations"], given["scaling"]
+        labs = [name for name, concept in planner.concepts.items() if concept.kind == "lab"]
+        return {
+            "hourly": planner.step(
+                f"{source}/{grid['stem']}.pt",
+                f"Z-scores, with every gap filled, masks, and {grid['unit']}s since seen.",
+                call(
+                    build_hourly_tensors,
+                    partition=partition,
+                    hourly=given["grid"],
+                    scaling=scaling,
+                    imputer=given["imputer"],
+                    categories=self.categories,
+                    zero_filled=planner.zero_filled,
+                    steps=grid["steps"],
+                ),
+                name=f"{source}/{grid['stem']}_tensors",
+            ),
+            "graphs": planner.step(
+                f"{source}/graphs.pt",
+                "CT-HEG graphs: a node per variable and an edge per observation.",
+                call(
+                    build_graphs,
+                    partition=partition,
+                    observations=observations,
+                    scaling=scaling,
+                    labs=labs,
+                    categories=self.categories,
+                    grid=grid,
+                ),
+            ),
+            "summary": planner.step(
+                f"{source}/summary.pt",
+                "Statistics of each variable over the window.",
+                call(
+                    build_summary,
+                    partition=partition,
+                    observations=observations,
+                    scaling=scaling,
+                    categories=self.categories,
+                    zero_filled=planner.zero_filled,
+                    length=grid["length"],
+                ),
+            ),
+        }

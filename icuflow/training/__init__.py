@@ -1,0 +1,1 @@
+"""Fits, searches, scoring and bundles: what the steps about models run."""
