@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Concatenate, cast
+from typing import Any, Concatenate, TypedDict, cast
 
 from icuflow.store.schema import Schema
 from icuflow.store.wiring import Unimported
@@ -117,6 +117,19 @@ class Step:
         for given in map(self.call.inputs.__getitem__, roles):
             found += given.values() if isinstance(given, Mapping) else [given]
         return list(dict.fromkeys(found))
+
+
+class StepOptions(TypedDict, total=False):
+    """The optional fields of a step, for functions that pass them on."""
+
+    schemas: Mapping[str, Schema]
+    sql: tuple[str, ...]
+    other_code: tuple[str, ...]
+    checks: tuple[str, ...]
+    after: tuple[Step, ...]
+    additive: tuple[str, ...]
+    needs: Needs
+    validate: Callable[[], object]
 
 
 def with_ancestors(targets: Iterable[Step]) -> list[Step]:

@@ -1,14 +1,14 @@
 """The steps that every kind of task has, and what its own planning starts from."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 from icuflow.pipeline import schemas
 from icuflow.pipeline.concepts.dictionary import Concept
 from icuflow.pipeline.sources.source_settings import Source
 from icuflow.pipeline.step_settings import Choice, Grid, Screening, Split
 from icuflow.store.schema import Schema
-from icuflow.store.step import LITTLE, Call, Step, call, paths
+from icuflow.store.step import LITTLE, Call, Step, StepOptions, call, paths
 from icuflow.store.wiring import unimported
 from icuflow.tasks.settings import TaskSettings
 
@@ -33,7 +33,12 @@ class PlannedSource:
     _shared: list[Step] = field(default_factory=list)
 
     def shared(
-        self, table: str, description: str, does: Call, schema: Schema, **fields: Any
+        self,
+        table: str,
+        description: str,
+        does: Call,
+        schema: Schema,
+        **fields: Unpack[StepOptions],
     ) -> Step:
         """One step for all the tasks that ask for the same."""
         if same := [step for step in self._shared if step.call == does]:
@@ -41,8 +46,8 @@ class PlannedSource:
         others = sum(step.call.function == does.function for step in self._shared)
         name = f"sources/{self.name}/{table}" + f"_{others + 1}" * bool(others)
         file = f"{name}.parquet"
-        declared = {file.rpartition("/")[2]: schema}
-        self._shared.append(Step(name, "cohort", description, file, does, declared, **fields))
+        fields["schemas"] = {file.rpartition("/")[2]: schema}
+        self._shared.append(Step(name, "cohort", description, file, does, **fields))
         return self._shared[-1]
 
 
@@ -132,7 +137,7 @@ class TaskPlanner:
         name: str = "",
         layer: str = "features",
         schema: Schema | None = None,
-        **fields: Any,
+        **fields: Unpack[StepOptions],
     ) -> Step:
         """`path` is within the task's folder, and `schema` is of that file."""
         if schema:
@@ -150,9 +155,8 @@ class TaskPlanner:
             path,
             description,
             does,
-            "",
-            "cohort",
-            schemas.EXAMPLES,
+            layer="cohort",
+            schema=schemas.EXAMPLES,
             schemas={f"{name}.parquet": schema for name, schema in beside.items()},
             sql=(*sql, "macros"),
         )

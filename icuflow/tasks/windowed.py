@@ -112,6 +112,7 @@ class WindowedTask(TaskKind):
                 partition=partitions[first].path,
                 observations=tables[first]["observations"].path,
                 trusted=[*self.trusted_inputs],
+                defined=sorted(planner.concepts.keys() & set(self.trusted_inputs)),
                 may_leak=self.may_leak,
             ),
             checks=("no_input_gives_the_label_away",),

@@ -207,5 +207,5 @@ class ModelPlanner:
         path = f"{source}/scores/{name}.predictions.parquet"
         text = f"Predictions of `{name}` for patients it was not trained on, and their metrics."
         self.scores[source][name] = self.planner.step(
-            path, text, does, "", "results", other_code=code
+            path, text, does, layer="results", other_code=code
         )

@@ -1,13 +1,13 @@
 """The steps from a source's raw files to its common tables."""
 
-from typing import Any
+from typing import Unpack
 
 from icuflow.errors import UserError
 from icuflow.pipeline.concepts.dictionary import Item, available, condition_sets
 from icuflow.pipeline.schemas import CODED_TABLES, COMMON_TABLES, LEDGER
 from icuflow.pipeline.settings import require_known
 from icuflow.pipeline.sources import locate
-from icuflow.store.step import Call, Step, call, paths
+from icuflow.store.step import Call, Step, StepOptions, call, paths
 from icuflow.store.wiring import unimported
 from icuflow.tasks.planner import PlannedSource
 from icuflow.workflow.staging import StagingPlanner
@@ -72,7 +72,9 @@ class _Planner:
     def _items(self, concept: str) -> tuple[Item, ...]:
         return self.dictionary[concept].items(self.source.kind)
 
-    def _add(self, table: str, does: Call, description: str = "", **fields: Any) -> None:
+    def _add(
+        self, table: str, does: Call, description: str = "", **fields: Unpack[StepOptions]
+    ) -> None:
         name, file = f"sources/{self.name}/{table}", f"{table}.parquet"
         if schema := COMMON_TABLES.get(table):
             description = f"Each row is {schema.row}. {description}".strip()

@@ -11,13 +11,13 @@ with unimported():
     from icuflow.outcomes.binary.scoring import SCORER, meds_labels
 
 BINARY = Outcome(
-    "classifiers",
-    (),
-    {"auroc": "AUROC (95% CI)", "auprc": "AUPRC (95% CI)"},
-    CALIBRATOR,
-    SCORER,
-    ANALYSIS,
-    PRESENTATION,
-    about_patient,
-    meds_labels,
+    family="classifiers",
+    outputs=(),
+    headlines={"auroc": "AUROC (95% CI)", "auprc": "AUPRC (95% CI)"},
+    calibrator=CALIBRATOR,
+    scorer=SCORER,
+    analysis=ANALYSIS,
+    presentation=PRESENTATION,
+    about_patient=about_patient,
+    meds_labels=meds_labels,
 )

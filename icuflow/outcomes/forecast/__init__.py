@@ -11,13 +11,13 @@ with unimported():
     from icuflow.outcomes.forecast.scoring import SCORER, meds_labels
 
 FORECAST = Outcome(
-    "forecasters",
-    ("target", "horizon_days"),
-    {"mae": "MAE", "skill": "skill", "coverage": "coverage"},
-    CALIBRATOR,
-    SCORER,
-    ANALYSIS,
-    PRESENTATION,
-    about_patient,
-    meds_labels,
+    family="forecasters",
+    outputs=("target", "horizon_days"),
+    headlines={"mae": "MAE", "skill": "skill", "coverage": "coverage"},
+    calibrator=CALIBRATOR,
+    scorer=SCORER,
+    analysis=ANALYSIS,
+    presentation=PRESENTATION,
+    about_patient=about_patient,
+    meds_labels=meds_labels,
 )

@@ -18,12 +18,18 @@ _STATIC = ("age", "sex", "unit_type")
 
 
 def check_single_inputs(
-    build: Build, partition: Path, observations: Path, trusted: list[str], may_leak: bool
+    build: Build,
+    partition: Path,
+    observations: Path,
+    trusted: list[str],
+    defined: list[str],
+    may_leak: bool,
 ) -> Summary:
-    """Writes the inputs that do, which is none unless the task may leak."""
+    """Writes the inputs that do, which is none unless the task may leak. A `trusted` name must be
+    observed or `defined`."""
     training, concepts = training_examples(partition), concepts_in(observations)
     series = Series.read(observations, training, concepts)
-    require_known("trusted_inputs", trusted, [*concepts, *_STATIC])
+    require_known("trusted_inputs", trusted, [*concepts, *defined, *_STATIC])
     label = training["label"].to_numpy() == 1
     found: dict[str, str] = {}
     for name, what, values in _inputs(training, series, concepts):
