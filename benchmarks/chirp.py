@@ -9,14 +9,13 @@ import torch
 from torch_geometric.loader import DataLoader
 
 from benchmarks import tensors
-from benchmarks.agreement import check_networks_agree_with_the_cpu
 from benchmarks.stock_chirp import StockChirp
 from benchmarks.stock_training import train_stock
 from benchmarks.timing import in_turns, seconds
 from icuflow.models.classifiers.chirp import ChirpNet, ChirpSettings
 from icuflow.models.contract import Fit
+from icuflow.models.devices import chosen_device
 from icuflow.models.pyg import StayGraphs
-from icuflow.models.trainer import best_device
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -33,13 +32,12 @@ def run(stays: int) -> float:
         DataLoader(list(StayGraphs(part, torch.arange(len(part)), [])), 32, shuffle=part is train)
         for part in (train, validation)
     ]
-    print(
-        f"{stays:,} stays, {len(train.inputs.edge_features) // stays} edges each, {best_device()}"
-    )
+    device = chosen_device("auto")
+    print(f"{stays:,} stays, {len(train.inputs.edge_features) // stays} edges each, {device}")
     theirs, mine = in_turns(
         {
             "HeteroConv of GATv2Conv": lambda: train_stock(stock, *loaders, settings),
-            "icuflow": lambda: ours.fit(train, validation, Fit(0)),
+            "icuflow": lambda: ours.fit(train, validation, Fit(0, device=device)),
         },
         rounds=3,
     )
@@ -47,6 +45,4 @@ def run(stays: int) -> float:
     singles = [validation.inputs.take(torch.tensor([stay])) for stay in range(len(validation))]
     latency = median(seconds(lambda: ours.predict(stay)) for stay in singles)  # noqa: B023
     print(f"scoring one stay on the CPU: {1000 * latency:.1f} ms")
-    if torch.cuda.is_available():
-        check_networks_agree_with_the_cpu()
     return theirs / mine

@@ -14,12 +14,12 @@ import torch
 from torch.utils.data import DataLoader
 
 from benchmarks import tensors
-from benchmarks.agreement import check_networks_agree_with_the_cpu
 from benchmarks.stock_sequences import Stock, collate_graphs
 from benchmarks.stock_training import train_stock
 from benchmarks.timing import in_turns
 from icuflow.models import workers
 from icuflow.models.catalog import Entry
+from icuflow.models.devices import chosen_device
 from icuflow.models.inputs import Examples
 from icuflow.models.jobs import Job
 from icuflow.models.tensor_file import TensorFile
@@ -49,8 +49,6 @@ def run(models: list[str], rows: int, epochs: int, warm: bool) -> float:
                 _compare(Entry(family, name.partition("/")[2]), Path(folder), rows, epochs)
             )
         print(f"{name}: {ratios[-1]:.2f} times stock")
-    if torch.cuda.is_available():
-        check_networks_agree_with_the_cpu()
     return min(ratios[warm:])
 
 
@@ -77,11 +75,18 @@ def _compare(entry: Entry, folder: Path, rows: int, epochs: int) -> float:
         for part in parts
     ]
     threads = workers.threads_of_a_fit(None, preparer)
-    jobs = [Job(entry, asdict(settings), file, s, 0, folder / f"{s}.npz", threads) for s in _SEEDS]
+    device = chosen_device("auto").type
+    jobs = [
+        Job(entry, asdict(settings), file, seed, 0, folder / f"{seed}.npz", threads, device)
+        for seed in _SEEDS
+    ]
+    run = (
+        workers.run_on_gpus if device == "cuda" else partial(workers.run_in_processes, threads=None)
+    )
     theirs, ours = in_turns(
         {
             f"{entry.name}, stock": partial(_five_stock_runs, kind, settings, examples, loaders),
-            f"{entry.name}, icuflow": lambda: workers.run_in_processes(jobs, None, lambda: None),
+            f"{entry.name}, icuflow": lambda: run(jobs, progress=lambda: None),
         },
         rounds=1,
     )

@@ -5,12 +5,13 @@ from typing import Any
 
 import torch
 
-from icuflow.models.trainer import TrainingSettings, best_device
+from icuflow.models.devices import chosen_device
+from icuflow.models.trainer import TrainingSettings
 
 
 def train_stock(model: Any, train: Any, validation: Any, settings: TrainingSettings) -> None:
     """The model has a `loss` of a batch, which is a PyG batch or a list of tensors."""
-    device = best_device()
+    device = chosen_device("auto")
 
     def loss_of(batch: Any) -> torch.Tensor:
         return model.loss(

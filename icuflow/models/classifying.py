@@ -51,7 +51,7 @@ class Classifier(Network):
 
     def fit(self, train: Examples, validation: Examples, fit: Fit) -> Curve:
         if self.settings.imbalance == "weighted":
-            self.positive_weight = positive_weight(train.label)
+            self.positive_weight = positive_weight(train.label).to(fit.device)
         elif self.settings.imbalance != "balanced":  # which is drawn afresh for each epoch
             train = resample(train, self.settings.imbalance, fit.seed)
         return super().fit(train, validation, fit)
@@ -62,11 +62,10 @@ class Classifier(Network):
         return super().epoch_order(label)
 
     def cross_entropy(self, logits: Tensor, label: Tensor) -> Tensor:
-        weight = None if self.positive_weight is None else self.positive_weight.to(label.device)
-        return binary_cross_entropy_with_logits(logits, label, pos_weight=weight)
+        return binary_cross_entropy_with_logits(logits, label, pos_weight=self.positive_weight)
 
     def loss(self, batch: Examples) -> Tensor:
-        return self.cross_entropy(self(batch.inputs), batch.label)
+        return self.cross_entropy(self(batch.inputs)[: len(batch)], batch.label)
 
     def hide_some(self, features: Tensor) -> Tensor:
         """Input dropout for [stay, step, feature]."""

@@ -33,6 +33,7 @@ def run_on_ray(
             max(node.get(kind, 0) for node in nodes) for kind in ("CPU", "GPU")
         )
         gpus = min(most_gpus, 1) if gpus_per_fit is None else gpus_per_fit
+        gpus *= jobs[0].device != "cpu"
         if gpus > most_gpus or not most_cores:
             raise UserError(
                 "cluster: no node has a core and gpus_per_fit GPUs, so no fit could run."

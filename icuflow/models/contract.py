@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from icuflow.models.inputs import Examples
@@ -24,6 +25,7 @@ class Fit:
     """Takes the share of the fit that is likely to be done."""
     is_hopeless: Callable[[Curve], bool] = lambda curve: False
     """Lets a search end a fit early."""
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Model(ABC):
     """The values that its paper searched."""
     is_random: ClassVar[bool] = True
     """If not, one fit stands for all the seeds of a fold."""
+    can_use_gpu: ClassVar[bool] = False
+    """If so, it trains on `Fit.device`, and `to` moves it for scoring."""
 
     @abstractmethod
     def __init__(self, settings: Any, example: Any) -> None:

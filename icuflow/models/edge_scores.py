@@ -11,20 +11,21 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, leaky_relu_, pad
 
-from icuflow.models.inputs import Star
+from icuflow.models.inputs import Graphs
 
 _NEGATIVE_SLOPE = 0.2
 
 
 class Edges:
-    """A star's edges, with the indices that all layers share."""
+    """The edges of one type of node, with the indices that all layers share."""
 
-    def __init__(self, star: Star, heads: int) -> None:
+    def __init__(self, star: Graphs, heads: int) -> None:
         self.star, self.heads = star, heads
-        self.stay = star.stay_of_node[star.node_of_edge]
+        self.stay_of_node, self.node = star.stay_of_node, star.node_of_edge
+        self.stay = self.stay_of_node[self.node]
         # An edge is a weighted sum of three rows: its node's, and one each for its time and value.
         self.factors = pad(star.edge_features.detach(), (1, 0), value=1)
-        self.rows = pad(star.node_of_edge[:, None], (0, 2), value=len(star.variable))
+        self.rows = pad(self.node[:, None], (0, 2), value=len(star.node_variable))
         self.rows[:, 2] += 1
         self.same_head = torch.eye(heads, device=self.rows.device)[:, :, None]
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class Inputs:
 
     def first(self) -> Self:
         return self.take(torch.tensor([0]))
+
+    @property
+    def bytes(self) -> int:
+        return sum(x.nbytes for x in vars(self).values() if torch.is_tensor(x))
 
     def to(self, device: torch.device) -> Self:
         moved: dict[str, Any] = {
@@ -92,11 +97,11 @@ class Graphs(Inputs):
 
     @property
     def stay_of_node(self) -> Tensor:
-        return torch.repeat_interleave(self.node_offsets.diff())
+        return _owners(self.node_offsets, len(self.node_variable))
 
     @property
     def node_of_edge(self) -> Tensor:
-        return torch.repeat_interleave(self.edge_offsets.diff())
+        return _owners(self.edge_offsets, len(self.edge_features))
 
     def with_edges(self, is_kept: Tensor) -> Self:
         """A node goes with its last edge. The features of the others stay as they were."""
@@ -117,10 +122,31 @@ class Graphs(Inputs):
 
     def take(self, stays: Tensor) -> Self:
         nodes, node_offsets = _members(self.node_offsets, stays)
+        return replace(self._of_nodes(nodes, node_offsets), static=self.static[stays])
+
+    def with_nodes(self, is_kept: Tensor) -> Self:
+        return self._of_nodes(is_kept.nonzero()[:, 0], offsets_of(is_kept)[self.node_offsets])
+
+    def padded(self) -> Self:
+        """With a last stay whose nodes and edges bring the totals to powers of two."""
+        nodes, edges = len(self.node_variable), len(self.edge_features)
+        more_nodes = 2 ** nodes.bit_length() - nodes
+        more_edges = 2 ** (edges + more_nodes).bit_length() - edges
+        ends = torch.arange(1, more_nodes + 1, device=self.static.device) * more_edges // more_nodes
+        return replace(
+            self,
+            static=pad(self.static, (0, 0, 0, 1)),
+            node_offsets=pad(self.node_offsets, (0, 1), value=nodes + more_nodes),
+            node_variable=pad(self.node_variable, (0, more_nodes)),
+            node_features=pad(self.node_features, (0, 0, 0, more_nodes)),
+            edge_offsets=torch.cat([self.edge_offsets, edges + ends]),
+            edge_features=pad(self.edge_features, (0, 0, 0, more_edges)),
+        )
+
+    def _of_nodes(self, nodes: Tensor, node_offsets: Tensor) -> Self:
         edges, edge_offsets = _members(self.edge_offsets, nodes)
         return replace(
             self,
-            static=self.static[stays],
             node_offsets=node_offsets,
             node_variable=self.node_variable[nodes],
             node_features=self.node_features[nodes],
@@ -129,34 +155,13 @@ class Graphs(Inputs):
         )
 
 
-@dataclass(frozen=True)
-class Star:
-    """The nodes of one type in a batch, and their edges to the visits."""
-
-    variable: Tensor
-    features: Tensor
-    stay_of_node: Tensor
-    node_of_edge: Tensor
-    edge_offsets: Tensor
-    edge_features: Tensor
-
-    @classmethod
-    def of(cls, graphs: Graphs, is_chosen: Tensor) -> "Star":
-        """`is_chosen` is by node."""
-        nodes = is_chosen.nonzero()[:, 0]
-        edges, offsets = _members(graphs.edge_offsets, nodes)
-        return cls(
-            graphs.node_variable[nodes],
-            graphs.node_features[nodes],
-            graphs.stay_of_node[nodes],
-            torch.repeat_interleave(offsets.diff()),
-            offsets,
-            graphs.edge_features.index_select(0, edges),
-        )
-
-
 def offsets_of(counts: Tensor) -> Tensor:
-    return torch.cat([counts.new_zeros(1), counts.cumsum(0)])
+    return pad(counts.cumsum(0), (1, 0))
+
+
+def _owners(offsets: Tensor, members: int) -> Tensor:
+    """Told how many members there are, a GPU need not be asked."""
+    return torch.repeat_interleave(offsets.diff(), output_size=members)
 
 
 def _members(offsets: Tensor, owners: Tensor) -> tuple[Tensor, Tensor]:
@@ -186,7 +191,7 @@ class Examples:
 
     @property
     def most_bytes(self) -> int:
-        return sum(x.nbytes for x in vars(self._all_inputs).values() if torch.is_tensor(x))
+        return int(self._all_inputs.bytes)
 
     def __len__(self) -> int:
         return len(self.label)
@@ -206,6 +211,9 @@ class Examples:
             return self
         order = torch.randperm(len(self), generator=torch.Generator().manual_seed(seed))
         return self.take(order[:count].sort().values)
+
+    def with_inputs(self, inputs: Any) -> "Examples":
+        return Examples(inputs, self.label, self.length_of_stay_days)
 
     def to(self, device: torch.device) -> "Examples":
         targets = (self.label.to(device), self.length_of_stay_days.to(device))

@@ -15,6 +15,7 @@ from icuflow.errors import UserError
 from icuflow.files import read_json, replacing, write_json
 from icuflow.models.catalog import Entry
 from icuflow.models.contract import Curve, Fit
+from icuflow.models.devices import chosen_device
 from icuflow.models.tensor_file import TensorFile
 from icuflow.models.validation_metrics import scores_of
 
@@ -39,6 +40,8 @@ class Job:
     """The fold that is held out."""
     weights: Path
     threads: int
+    device: str = "cpu"
+    """The study's setting, which the machine that runs the fit applies."""
     is_hopeless: Callable[[Curve], bool] | None = None
     """Given for a trial of a search."""
 
@@ -72,7 +75,10 @@ class Job:
             verdicts.append(bool(self.is_hopeless and self.is_hopeless(curve)))
             return verdicts[-1]
 
-        fit = Fit(self.seed, checkpoint, lambda share: progress.write_text(str(share)), is_hopeless)
+        def report(share: float) -> None:
+            progress.write_text(str(share))
+
+        fit = Fit(self.seed, checkpoint, report, is_hopeless, chosen_device(self.device))
         with threadpool_limits(self.threads), _without_denormals():
             torch.manual_seed(self.seed)
             model = kind(kind.Settings(**self.settings), train.first())

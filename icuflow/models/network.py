@@ -12,10 +12,12 @@ from icuflow.models.contract import Curve, Fit, Model
 from icuflow.models.inputs import Examples
 from icuflow.models.validation_metrics import scores_of
 
-_STAYS_AT_ONCE = 128
+_STAYS_AT_ONCE = {"cpu": 128, "cuda": 1024}
 
 
 class Network(trainer.Trainable, Model):
+    can_use_gpu = True
+
     def validation_scores(self, validation: Examples) -> dict[str, float]:
         return scores_of(self.predict(validation.inputs), validation.label)
 
@@ -29,14 +31,17 @@ class Network(trainer.Trainable, Model):
 
     @torch.inference_mode()
     def in_batches(self, inputs: Any) -> Tensor:
-        if len(inputs) <= _STAYS_AT_ONCE:
-            return self(inputs.to(self.device)).cpu()
-        parts = torch.arange(len(inputs), device=inputs.static.device).split(_STAYS_AT_ONCE)
-        return torch.cat([self(inputs.take(part).to(self.device)) for part in parts]).cpu()
+        device = self.device
+        most = _STAYS_AT_ONCE[device.type]
+        if len(inputs) <= most:
+            return self(inputs.to(device)).cpu()
+        if trainer.fits_on(device, inputs.bytes):
+            inputs = inputs.to(device)
+        parts = torch.arange(len(inputs), device=inputs.static.device).split(most)
+        return torch.cat([self(inputs.take(part).to(device)) for part in parts]).cpu()
 
     def state(self) -> dict[str, np.ndarray]:
         return {name: value.cpu().numpy() for name, value in self.state_dict().items()}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         self.load_state_dict({name: torch.from_numpy(value) for name, value in state.items()})
-        self.to(trainer.best_device())

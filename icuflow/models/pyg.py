@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Dataset, HeteroData
 
-from icuflow.models.inputs import Examples, Star
+from icuflow.models.inputs import Examples
 
 NODE_TYPES = ("vital", "lab_event")
 
@@ -27,8 +27,8 @@ class StayGraphs(Dataset):
         graph["visit"].x = stay.inputs.static
         is_lab = stay.inputs.is_lab[stay.inputs.node_variable]
         for kind, is_chosen in zip(NODE_TYPES, (~is_lab, is_lab), strict=True):
-            star = Star.of(stay.inputs, is_chosen)
-            graph[kind].x, graph[kind].variable = star.features, star.variable
+            star = stay.inputs.with_nodes(is_chosen)
+            graph[kind].x, graph[kind].variable = star.node_features, star.node_variable
             to_visit = torch.stack([star.node_of_edge, torch.zeros_like(star.node_of_edge)])
             for relation, edges in (
                 ((kind, "measured_at", "visit"), to_visit),

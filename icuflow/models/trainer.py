@@ -4,7 +4,9 @@ import copy
 import math
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import torch
@@ -13,7 +15,9 @@ from torch import Tensor, nn
 from icuflow.errors import UserError
 from icuflow.files import replacing
 from icuflow.models.contract import Curve, Fit, require_within
+from icuflow.models.gpu_sharing import own_stream, wait_for_gpu
 from icuflow.models.inputs import Examples
+from icuflow.models.replay import Replayed
 
 _SECONDS_BETWEEN_CHECKPOINTS = 2
 # The rest of a GPU's memory is for the network and its activations.
@@ -58,21 +62,38 @@ class Trainable(nn.Module, ABC):
     def validation_scores(self, validation: Examples) -> dict[str, float]: ...
 
     def epoch_order(self, label: Tensor) -> Tensor:
-        return torch.randperm(len(label), device=label.device)
+        return torch.randperm(len(label))
+
+    def batches(self, examples: Examples, order: Tensor, size: int = 0) -> Iterator[Examples]:
+        device = self.device
+        return (examples.take(x).to(device) for x in order.split(size or self.settings.batch_size))
+
+    def replayable(self, examples: Examples, order: Tensor) -> Iterator[Examples]:
+        """The same batches in few shapes, with all work done whose shapes depend on the values."""
+        return self.batches(examples, order)
 
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
 
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+def fits_on(device: torch.device, size: int) -> bool:
+    """Whether so many bytes may stay on a GPU. If not, they go there a batch at a time."""
+    return device.type != "cpu" and size < _SHARE_FOR_DATA * torch.cuda.mem_get_info(device)[0]
 
 
 def train(network: Trainable, examples: Examples, validation: Examples, fit: Fit) -> Curve:
     """Leave the network with the weights of its best epoch."""
-    settings, device = network.settings, best_device()
-    examples, validation = (_resident(part, device) for part in (examples, validation))
+    with own_stream(fit.device):
+        examples, validation = (
+            part.to(fit.device) if fits_on(fit.device, part.most_bytes) else part
+            for part in (examples, validation)
+        )
+        return _train(network, examples, validation, fit)
+
+
+def _train(network: Trainable, examples: Examples, validation: Examples, fit: Fit) -> Curve:
+    settings, device = network.settings, fit.device
     averaged = (copy.deepcopy(network) if settings.averaged_epochs else network).to(device)
     network.to(device)
     optimizer = torch.optim.AdamW(
@@ -86,12 +107,18 @@ def train(network: Trainable, examples: Examples, validation: Examples, fit: Fit
         curve, best = saved["curve"], saved["best"]
         for name, part in parts.items():
             part.load_state_dict(saved[name])
+    is_replayed = device.type == "cuda" and _can_be_replayed(network)
+    # A recorded step reads its learning rate from the GPU.
+    rate = torch.zeros((), device=device) if is_replayed else 0.0
+    optimizer.param_groups[0] |= {"lr": rate, "capturable": is_replayed}
+    step: Callable[[Examples], Tensor] = partial(_step, network, optimizer)
+    step = Replayed(step) if is_replayed else step
 
     saved_at = -math.inf
     while len(curve) < _last_epoch(settings, curve) and not fit.is_hopeless(curve):
         # Seeding each epoch afresh makes a resumed fit equal to an unbroken one.
         torch.manual_seed(fit.seed + 1_000_003 * (len(curve) + 1))
-        loss = _run_epoch(network, averaged, optimizer, examples, len(curve))
+        loss = _run_epoch(network, averaged, optimizer, step, examples, len(curve))
         if not math.isfinite(loss):
             raise UserError("The loss is no longer finite. Lower the learning_rate.")
         curve.append(
@@ -101,7 +128,7 @@ def train(network: Trainable, examples: Examples, validation: Examples, fit: Fit
             best = copy.deepcopy(averaged.state_dict())
         if fit.checkpoint and time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
             states = {name: part.state_dict() for name, part in parts.items()}
-            with replacing(fit.checkpoint) as partial, partial.open("wb") as file:
+            with replacing(fit.checkpoint) as draft, draft.open("wb") as file:
                 torch.save({"curve": curve, "best": best, **states}, file)
             saved_at = time.monotonic()
         fit.progress(len(curve) / _last_epoch(settings, curve))
@@ -109,39 +136,46 @@ def train(network: Trainable, examples: Examples, validation: Examples, fit: Fit
     return curve
 
 
-def _resident(examples: Examples, device: torch.device) -> Examples:
-    """On the GPU if they fit. If not, each batch is sent there as it is needed."""
-    if device.type == "cpu":
-        return examples
-    free, _ = torch.cuda.mem_get_info(device.index)
-    return examples.to(device) if examples.most_bytes < _SHARE_FOR_DATA * free else examples
+def _can_be_replayed(network: Trainable) -> bool:
+    """A user's code may decide things in Python, and cuDNN's dropout keeps state between steps."""
+    has_cudnn_dropout = any(isinstance(m, nn.RNNBase) and m.dropout for m in network.modules())
+    return type(network).__module__.startswith("icuflow.") and not has_cudnn_dropout
+
+
+def _step(network: Trainable, optimizer: torch.optim.Optimizer, batch: Examples) -> Tensor:
+    optimizer.zero_grad()
+    loss = network.loss(batch)
+    loss.backward()
+    if limit := network.settings.clip_norm:
+        nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], limit, foreach=True)
+    optimizer.step()
+    return loss.detach()
 
 
 def _run_epoch(
     network: Trainable,
     averaged: Trainable,
     optimizer: torch.optim.Optimizer,
+    step: Callable[[Examples], Tensor],
     examples: Examples,
     epoch: int,
 ) -> float:
-    settings, device = network.settings, network.device
+    settings, group = network.settings, optimizer.param_groups[0]
     weights, averages = list(network.parameters()), list(averaged.parameters())
-    order = network.epoch_order(examples.label)[: settings.examples_per_epoch]
-    batches = order.split(settings.batch_size)
-    losses = []
+    # Drawn on the CPU, the order does not depend on where the examples lie.
+    order = network.epoch_order(examples.label.cpu())[: settings.examples_per_epoch]
+    order, count = order.to(examples.label.device), math.ceil(len(order) / settings.batch_size)
+    is_replayed, losses = isinstance(step, Replayed), []
+    batches = network.replayable if is_replayed else network.batches
     network.train()
-    for step, stays in enumerate(batches, start=epoch * len(batches)):
-        optimizer.param_groups[0]["lr"] = _rate(settings, step, settings.epochs * len(batches))
-        optimizer.zero_grad()
-        loss = network.loss(examples.take(stays).to(device))
-        loss.backward()
-        if settings.clip_norm:
-            nn.utils.clip_grad_norm_(weights, settings.clip_norm, foreach=True)
-        optimizer.step()
+    for number, batch in enumerate(batches(examples, order), start=epoch * count):
+        rate = _rate(settings, number, settings.epochs * count)
+        group["lr"] = group["lr"].fill_(rate) if is_replayed else rate
+        losses.append(step(batch))
         if averaged is not network:
-            span = min(1 + step / 2, max(1, settings.averaged_epochs * len(batches)))
+            span = min(1 + number / 2, max(1, settings.averaged_epochs * count))
             torch.optim.swa_utils.get_ema_multi_avg_fn(1 - 1 / span)(averages, weights, None)
-        losses.append(loss.detach())
+        wait_for_gpu()
     return torch.stack(losses).mean().item()
 
 

@@ -4,15 +4,18 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from queue import SimpleQueue
 
 import torch
 from joblib import cpu_count
 from joblib.externals.loky import ProcessPoolExecutor
+from threadpoolctl import threadpool_limits
 
+from icuflow.models.gpu_sharing import Stopped, run_in_turns
 from icuflow.models.jobs import Job
 
 # A small network gains little from threads, so the cores go to the usual five seeds first. The
@@ -36,13 +39,11 @@ def run_here(jobs: list[Job], progress: Callable[[], None]) -> None:
 
 
 def run_in_processes(jobs: list[Job], threads: int | None, progress: Callable[[], None]) -> None:
-    each = max(job.threads for job in jobs)
-    slots = min(len(jobs), torch.cuda.device_count() or (threads or cpu_count()) // each)
-    if not torch.cuda.is_available():
-        slots += len(jobs) % slots  # the odd fits share the cores, so that none idles at the end
-    _idle.extend(_start_worker(number) for number in range(len(_idle), slots))
+    """On the CPU."""
+    slots = min(len(jobs), (threads or cpu_count()) // max(job.threads for job in jobs))
+    slots += len(jobs) % slots  # the odd fits share the cores, so that none idles at the end
     free: SimpleQueue[ProcessPoolExecutor] = SimpleQueue()
-    for worker in _idle[:slots]:
+    for worker in _workers(slots):
         free.put(worker)
 
     def run(job: Job) -> None:
@@ -52,12 +53,44 @@ def run_in_processes(jobs: list[Job], threads: int | None, progress: Callable[[]
         finally:
             free.put(worker)
 
-    with ThreadPoolExecutor(slots) as runner:
+    _run_in_threads([partial(run, job) for job in jobs], slots, progress, stop_workers)
+
+
+def run_on_gpus(jobs: list[Job], progress: Callable[[], None]) -> None:
+    """This process uses the first GPU, and a worker each other: a GPU may admit only one."""
+    gpus, stop = min(len(jobs), torch.cuda.device_count()), threading.Event()
+    shares: list[Callable[[], None]] = [partial(_share_gpu, 0, jobs[::gpus], stop)]
+    for gpu, worker in enumerate(_workers(gpus - 1), start=1):
+        shares.append(worker.submit(_share_gpu, gpu, jobs[gpu::gpus]).result)
+    _run_in_threads(shares, gpus, progress, stop.set, stop_workers)
+
+
+def _share_gpu(gpu: int, jobs: list[Job], stop: threading.Event | None = None) -> None:
+    stop = stop or threading.Event()
+
+    def run(job: Job) -> None:
+        torch.cuda.set_device(gpu)
+        with suppress(Stopped):
+            run_in_turns(job.run, stop)
+
+    # Each fit sets this limit too, and they would put it back in another order than they set it.
+    with threadpool_limits(jobs[0].threads):
+        _run_in_threads([partial(run, job) for job in jobs], _USUAL_SEEDS, lambda: None, stop.set)
+
+
+def _run_in_threads(
+    works: Sequence[Callable[[], None]],
+    threads: int,
+    progress: Callable[[], None],
+    *on_failure: Callable[[], None],
+) -> None:
+    with ThreadPoolExecutor(threads) as runner:
         try:
-            wait_for([runner.submit(run, job) for job in jobs], progress)
+            wait_for([runner.submit(work) for work in works], progress)
         except BaseException:
             runner.shutdown(wait=False, cancel_futures=True)
-            stop_workers()
+            for stop in on_failure:
+                stop()
             raise
 
 
@@ -98,15 +131,14 @@ def _reporting(progress: Callable[[], None]) -> Iterator[None]:
         reporter.join()
 
 
-def _start_worker(number: int) -> ProcessPoolExecutor:
+def _workers(count: int) -> list[ProcessPoolExecutor]:
     """loky, unlike multiprocessing, does not run the user's script again in each process."""
-    arguments = (number, os.getpid())
-    return ProcessPoolExecutor(
-        1, initializer=_settle_in, initargs=arguments, env=_KEEP_FREED_MEMORY
-    )
+    start = {"initializer": _settle_in, "initargs": (os.getpid(),), "env": _KEEP_FREED_MEMORY}
+    _idle.extend(ProcessPoolExecutor(1, **start) for _ in range(len(_idle), count))
+    return _idle[:count]
 
 
-def _settle_in(number: int, parent: int) -> None:
+def _settle_in(parent: int) -> None:
     def end_with_parent() -> None:
         while os.getppid() == parent:
             time.sleep(0.1)
@@ -114,5 +146,3 @@ def _settle_in(number: int, parent: int) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
     threading.Thread(target=end_with_parent, daemon=True).start()
-    if torch.cuda.is_available():
-        torch.cuda.set_device(number)

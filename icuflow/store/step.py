@@ -162,6 +162,7 @@ class Resources:
     code_folder: Path | None = None
     """Where a user's own modules may lie."""
     cluster: dict[str, Any] | None = None
+    device: str = "cpu"
 
 
 @dataclass(frozen=True, kw_only=True)

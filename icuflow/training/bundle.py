@@ -16,6 +16,7 @@ from icuflow.errors import UserError
 from icuflow.files import read_json
 from icuflow.models.catalog import Entry, Family
 from icuflow.models.contract import Model
+from icuflow.models.devices import chosen_device
 from icuflow.models.inputs import Inputs
 from icuflow.models.tensor_file import TensorFile
 from icuflow.pipeline.settings import explain, require_known
@@ -50,19 +51,21 @@ class Bundle:
     """The fold that each seed held out."""
     calibration: dict[str, Any] = field(default_factory=dict)
     format: int = FORMAT
+    device: str = "cpu"
+    """Where networks score."""
 
     def write(self) -> None:
         saved = asdict(self)
-        del saved["folder"]
+        del saved["folder"], saved["device"]
         (self.folder / "bundle.json").write_text(json.dumps(saved, indent=1))
 
     @classmethod
-    def read(cls, folder: Path) -> Bundle:
+    def read(cls, folder: Path, device: str = "cpu") -> Bundle:
         try:
             saved = json.loads((folder / "bundle.json").read_bytes())
             if saved["format"] > FORMAT:
                 raise UserError(f"{folder} was made by a later icuflow. Upgrade to open it.")
-            return cls(folder, **saved)
+            return cls(folder, **saved, device=device)
         except FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError:
             raise UserError(
                 f"{folder} is not a whole bundle. A workspace has them in tasks/TASK/models/."
@@ -73,7 +76,7 @@ class Bundle:
         """The models of an ensemble, or else this one alone."""
         if self.model != "ensemble":
             return {self.folder.name: self}
-        return {name: Bundle.read(self.folder / name) for name in self.members}
+        return {name: Bundle.read(self.folder / name, self.device) for name in self.members}
 
     def preprocessing(self) -> dict[str, Any]:
         """Its `definitions`, its `scaling` and any `imputer`, in the bundle's own format."""
@@ -111,6 +114,8 @@ class Bundle:
                     model.restore(state)
             except FileNotFoundError, ValueError, EOFError, zipfile.BadZipFile:
                 raise UserError(f"{self.folder / member} is missing or damaged.") from None
+            if isinstance(model, torch.nn.Module) and model.can_use_gpu:
+                model.to(chosen_device(self.device))
             self._loaded.append(model)
         return self._loaded
 

@@ -8,6 +8,7 @@ from icuflow.files import digest_of
 from icuflow.models import workers
 from icuflow.models.catalog import Entry
 from icuflow.models.contract import Curve
+from icuflow.models.devices import chosen_device
 from icuflow.models.jobs import Job
 from icuflow.models.tensor_file import TensorFile
 from icuflow.store.step import Build
@@ -30,7 +31,8 @@ class FitRunner:
         weights = self.build.resume / f"{digest_of([asdict(settings), fold])[:16]}-seed-{seed}.npz"
         model = self.model.load()(settings, self.data.all.first())
         threads = workers.threads_of_a_fit(self.build.threads, model)
-        return Job(self.model, asdict(settings), self.tensors, seed, fold, weights, threads)
+        device = self.build.device if model.can_use_gpu else "cpu"
+        return Job(self.model, asdict(settings), self.tensors, seed, fold, weights, threads, device)
 
     def try_out(self, settings: Any) -> Curve:
         """With a seed of its own, so that a design does not depend on the study's seeds."""
@@ -50,6 +52,8 @@ class FitRunner:
             from icuflow.models.cluster import run_on_ray
 
             run_on_ray(due, progress, **self.build.cluster)
+        elif due and chosen_device(due[0].device).type == "cuda":
+            workers.run_on_gpus(due, progress)
         elif due and (self.data.folds >= 0).sum() >= _FEWEST_FOR_WORKERS:
             workers.run_in_processes(due, self.build.threads, progress)
         else:

@@ -72,7 +72,9 @@ def fit_model(
     for path in preprocessing.values():
         shutil.copy(path, build.out)
     held = [job.fold for job in jobs]
-    bundle = Bundle(build.out, family, model, asdict(chosen), files, seeds, held)
+    bundle = Bundle(
+        build.out, family, model, asdict(chosen), files, seeds, held, device=build.device
+    )
     rows, outputs = bundle.held_out(data)
     calibration = calibrator.fit(data, rows, outputs, **calibration_settings)
     replace(bundle, calibration=calibration).write()

@@ -18,7 +18,7 @@ _FEWEST_PATIENTS = 5
 
 
 def explain_cohort(build: Build, bundle: Path, tensors: Path) -> Summary:
-    model = Bundle.read(bundle)
+    model = Bundle.read(bundle, build.device)
     data = TensorFile(tensors, model.representation)
     inputs = data.examples("test").at_most(_MOST_PATIENTS).inputs
     found: dict[str, Any] = {"patients": 0, "deletions": []}

@@ -65,7 +65,7 @@ def score_model(
     source: str,
     splits: list[str],
 ) -> Summary:
-    model = Bundle.read(bundle)
+    model = Bundle.read(bundle, build.device)
     data = TensorFile(tensors, model.representation)
     keys = pl.read_parquet(examples, columns=["example_id", *id_columns], glob=False)
     keys = keys.select(pl.Series("split", data.contents["split"], pl.String), pl.all())

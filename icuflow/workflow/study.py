@@ -4,7 +4,7 @@ import difflib
 import re
 import tomllib
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self, Union
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union
 
 from pydantic import (
     BeforeValidator,
@@ -63,6 +63,7 @@ class Study(Settings):
     workspace: Folder = Field(Path("work"), validate_default=True)
     memory_gb: float = Field(4, ge=0.5)
     threads: int | None = Field(None, ge=1)
+    device: Literal["auto", "cpu", "cuda"] = "auto"
     sources: dict[Name, Source] = Field(min_length=1)
     tasks: dict[Name, AnyTask] = {}
     concepts: Annotated[dict[Name, Concept], BeforeValidator(with_built_in)] = Field(
@@ -83,7 +84,7 @@ class Study(Settings):
     @property
     def resources(self) -> Resources:
         cluster = self.cluster and self.cluster.model_dump()
-        return Resources(self.memory_gb, self.threads, self.folder, cluster or None)
+        return Resources(self.memory_gb, self.threads, self.folder, cluster or None, self.device)
 
     def label_only(self, task: str) -> set[str]:
         """The concepts that are no input of the task, with those derived from them.

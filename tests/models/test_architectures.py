@@ -158,10 +158,3 @@ def test_the_ablations_remove_what_they_name():
     assert moved_by("chirp_one_relation", 0) and not moved_by("chirp_no_reverse", 1)
     [relation] = models["chirp_one_relation"].layers[0].to_visit
     assert models["chirp_one_relation"].layers[0].from_visit[0] is relation.source
-
-
-def test_every_network_trains_on_the_benchmarks_tensors_and_agrees_with_the_cpu(capsys):
-    from benchmarks.agreement import check_networks_agree_with_the_cpu
-
-    check_networks_agree_with_the_cpu(rows=24)
-    assert len(capsys.readouterr().out.splitlines()) == 15

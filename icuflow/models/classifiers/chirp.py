@@ -6,6 +6,7 @@ All edges into a variable's node come from the one visit node, so attention ther
 All edges from it carry the same message, so only their scores are computed edge by edge.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -16,7 +17,7 @@ from icuflow.models.classifying import Classifier, ClassifierSettings
 from icuflow.models.contract import require_multiple, require_within
 from icuflow.models.edge_scores import Edges
 from icuflow.models.imbalance import GraphImbalance
-from icuflow.models.inputs import Examples, Graphs, Star
+from icuflow.models.inputs import Examples, Graphs, Inputs
 from icuflow.models.layers import Dropout, shifted_exp, sum_by
 
 EXPERIMENTS = {
@@ -61,6 +62,12 @@ class ChirpSettings(ClassifierSettings):
         return 2 if self.typed_relations else 1
 
 
+@dataclass(frozen=True)
+class Stars(Inputs):
+    by_type: list[Graphs]
+    """Each has only the nodes of its type."""
+
+
 class AttentionToVisit(nn.Module):
     """GATv2 from the nodes of one type to their visit."""
 
@@ -72,7 +79,7 @@ class AttentionToVisit(nn.Module):
         self.score = nn.Parameter(nn.init.xavier_uniform_(torch.empty(heads, size // heads)))
 
     def forward(self, nodes: Tensor, visits: Tensor, edges: Edges) -> Tensor:
-        stay, node = edges.star.stay_of_node, edges.star.node_of_edge
+        stay, node = edges.stay_of_node, edges.node
         messages = self.source(nodes)
         pairs = messages + self.target(visits).index_select(0, stay)
         scores = edges.scores(pairs, self.edge.weight.T, self.score)
@@ -121,7 +128,7 @@ class Layer(nn.Module):
             if self.update_nodes:
                 heard = self.from_visit[kind](visits) * self.hears_visit
                 updated.append(
-                    self.update_nodes[kind](states, heard.index_select(0, edges.star.stay_of_node))
+                    self.update_nodes[kind](states, heard.index_select(0, edges.stay_of_node))
                 )
         return self.update_visit(visits, gathered), updated
 
@@ -134,14 +141,13 @@ class NodeEncoder(nn.Module):
         self.identity = nn.Embedding(variables, size)
         self.first, self.second = nn.Linear(features + size, size), nn.Linear(size, size)
 
-    def forward(self, star: Star) -> Tensor:
+    def forward(self, star: Graphs) -> Tensor:
         first, second = self.first, self.second
-        for_features, for_identity = first.weight.T.split([star.features.shape[1], len(first.bias)])
+        variable, features = star.node_variable, star.node_features
+        for_features, for_identity = first.weight.T.split([features.shape[1], len(first.bias)])
         # The identity's share is the same for all the nodes of a variable.
         shares = torch.addmm(first.bias, self.identity.weight, for_identity)
-        return second(
-            shares.index_select(0, star.variable).addmm_(star.features, for_features).relu_()
-        )
+        return second(shares.index_select(0, variable).addmm_(features, for_features).relu_())
 
 
 class ChirpNet(Classifier):
@@ -186,10 +192,10 @@ class ChirpNet(Classifier):
             nn.Linear(size, size), nn.ReLU(), nn.Dropout(settings.dropout), nn.Linear(size, 2)
         )
 
-    def stars(self, graphs: Graphs) -> list[Star]:
+    def stars(self, graphs: Graphs) -> Stars:
         settings = self.settings
         if settings.edges == "from_visit":  # then no observation can reach the readout
-            return []
+            return Stars(graphs.static, [])
         if not settings.edge_time:
             values_only = graphs.edge_features.new_tensor([0, 1])
             graphs = replace(graphs, edge_features=graphs.edge_features * values_only)
@@ -198,11 +204,16 @@ class ChirpNet(Classifier):
         if self.training and settings.input_dropout:
             is_shown = torch.rand(len(is_lab), device=is_lab.device) >= settings.input_dropout
         types = [~is_lab, is_lab] if settings.typed_relations else [is_shown]
-        return [Star.of(graphs, is_type & is_shown) for is_type in types]
+        return Stars(graphs.static, [graphs.with_nodes(is_type & is_shown) for is_type in types])
 
-    def outputs(self, graphs: Graphs) -> Tensor:
+    def replayable(self, examples: Examples, order: Tensor) -> Iterator[Examples]:
+        for batch in self.batches(examples, order):
+            padded = [star.padded() for star in self.stars(batch.inputs).by_type]
+            yield batch.with_inputs(Stars((padded or [batch.inputs])[0].static, padded))
+
+    def outputs(self, graphs: Graphs | Stars) -> Tensor:
         """[stay, 2]: the logit of death, and the logarithm of 1 + the days of stay."""
-        stars = self.stars(graphs)
+        stars = (graphs if isinstance(graphs, Stars) else self.stars(graphs)).by_type
         visits = self.encode_visit(graphs.static)
         nodes = [self.encode_nodes[kind](star) for kind, star in enumerate(stars)]
         edges = [Edges(star, self.settings.heads) for star in stars]
@@ -214,7 +225,7 @@ class ChirpNet(Classifier):
         return self.outputs(graphs)[:, 0]
 
     def loss(self, batch: Examples) -> Tensor:
-        logits, lengths = self.outputs(batch.inputs).unbind(1)
+        logits, lengths = self.outputs(batch.inputs)[: len(batch)].unbind(1)
         target = batch.length_of_stay_days.log1p()
         errors = (lengths - target.nan_to_num()) * target.isfinite()
         auxiliary = self.settings.auxiliary_weight * errors.square().mean()

@@ -2,6 +2,7 @@
 each variable's observations, then a GRU over the references. Nothing is binned or imputed.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 from icuflow.models.classifying import CT_HEG_PROTOCOL, Classifier, ClassifierSettings
 from icuflow.models.contract import require_multiple, require_within
 from icuflow.models.imbalance import GraphImbalance
-from icuflow.models.inputs import Graphs
+from icuflow.models.inputs import Examples, Graphs
 from icuflow.models.layers import shifted_exp, sum_by
 
 
@@ -73,11 +74,17 @@ class Mtand(Classifier):
         node = graphs.node_of_edge
         queries = self.query(self.embed(self.references)).chunk(self.heads, dim=1)
         against = torch.block_diag(*queries) @ self.key.weight / queries[0].shape[1] ** 0.5
-        distinct, time_of_edge = times.unique(return_inverse=True)  # many share a time
-        scores = (self.embed(distinct) @ against.T).index_select(0, time_of_edge)
+        if times.is_cpu:  # many share a time, but a GPU would have to stop to count them
+            distinct, time_of_edge = times.unique(return_inverse=True)
+            scores = (self.embed(distinct) @ against.T).index_select(0, time_of_edge)
+        else:
+            scores = self.embed(times) @ against.T
         weights = shifted_exp(scores, node, nodes)
         means = sum_by(weights * values[:, None], node, nodes) / sum_by(weights, node, nodes)
         return means.unflatten(1, (self.heads, -1))
+
+    def replayable(self, examples: Examples, order: Tensor) -> Iterator[Examples]:
+        return (batch.with_inputs(batch.inputs.padded()) for batch in self.batches(examples, order))
 
     def forward(self, graphs: Graphs) -> Tensor:
         # Attention over a variable's mask gives 1 if it was ever observed: the last channel.
