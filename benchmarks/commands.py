@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from icuflow.pipeline.concepts.dictionary import condition_sets
 from icuflow.workflow.study import load_study
 
 MORTALITY = '[tasks.mortality]\nkind = "icu-mortality"\nsource = "main"\n'
@@ -21,7 +20,7 @@ def new_study(data: Path, kind: str = "mimic-iv", tasks: str = MORTALITY) -> Ite
         (study := Path(folder) / "study.toml").write_text(source + tasks)
         # In copies of a few patients, a value tells their outcomes apart without being a leak.
         loaded = load_study(study)
-        for name, more in {"mortality": [], "failure": ["age", *condition_sets()]}.items():
+        for name, more in {"mortality": [], "failure": ["age", *loaded.conditions]}.items():
             if name in loaded.tasks:
                 heading, trusted = f"[tasks.{name}]\n", [*loaded.inputs_of(name), *more]
                 tasks = tasks.replace(heading, f"{heading}trusted_inputs = {trusted}\n")

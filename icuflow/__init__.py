@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from icuflow.exporting import export
     from icuflow.models.classifying import Classifier, ClassifierSettings
     from icuflow.models.contract import Model
-    from icuflow.predicting import load_model
+    from icuflow.predicting.model import load_model
 
 __all__ = [
     "Classifier",
@@ -37,7 +37,7 @@ _HOMES = {
     "exporting": ("export",),
     "models.classifying": ("Classifier", "ClassifierSettings"),
     "models.contract": ("Model",),
-    "predicting": ("load_model",),
+    "predicting.model": ("load_model",),
 }
 
 

@@ -1,5 +1,6 @@
 """Runs a study, or says what a run would do."""
 
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,8 +10,9 @@ from icuflow.assets.listener import Listener
 from icuflow.errors import StepFailed, UserError
 from icuflow.store.manifest import Manifest
 from icuflow.store.step import Step, raw_tables
-from icuflow.store.workspace import Status, Workspace
+from icuflow.store.workspace import Status
 from icuflow.workflow.plan import Plan
+from icuflow.workflow.staleness import mark_unless_busy
 
 
 @dataclass(frozen=True)
@@ -34,22 +36,38 @@ class Recorder(Listener):
         self.failures[step.name] = error
 
 
-def run(study: str | Path, task: str | None = None, until: str | None = None) -> Result:
-    """Rebuild what is out of date. Raises UserError or StepFailed once all that can run has run."""
+def run(
+    study: str | Path,
+    task: str | None = None,
+    until: str | None = None,
+    force: str | Iterable[str] = (),
+) -> Result:
+    """Rebuild what is out of date, and the steps that `force` names.
+
+    Raises UserError or StepFailed once all that can run has run.
+    """
     plan = Plan.load(Path(study))
-    return run_steps(plan, plan.select(task, until), Recorder())
+    forced = [force] if isinstance(force, str) else force
+    return run_steps(plan, plan.select(task, until), Recorder(), forced)
 
 
 def status(study: str | Path, task: str | None = None) -> dict[str, Status]:
     """By step: its `state` ("up to date", "will run" or "may run"), `reasons` and `notes`."""
     plan = Plan.load(Path(study))
-    statuses = Workspace(plan.study.workspace).prepare(plan.select(task))
-    return {step.name: found for step, found in statuses.items()}
+    workspace = plan.workspace()
+    mark_unless_busy(plan, workspace)
+    return {step.name: found for step, found in workspace.prepare(plan.select(task)).items()}
 
 
-def run_steps(plan: Plan, steps: list[Step], recorder: Recorder) -> Result:
-    workspace = Workspace(plan.study.workspace)
-    workspace.create()
+def run_steps(plan: Plan, steps: list[Step], recorder: Recorder, force: Iterable[str]) -> Result:
+    forced = [plan.step_named(name) for name in force]
+    if beyond := [step.name for step in forced if step not in steps]:
+        raise UserError(f"force: {beyond[0]} is not among the steps of this run.")
+    workspace = plan.claim_workspace()
+    for step in forced:
+        with workspace.locked(recorder.waiting):
+            workspace.force(step)
+    mark_unless_busy(plan, workspace)
     home = Home(workspace)
     due: dict[Step, None] = {}
     for step, found in workspace.prepare(steps).items():

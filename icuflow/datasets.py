@@ -11,7 +11,6 @@ from torch import Tensor
 from icuflow.errors import UserError
 from icuflow.models.tensor_file import TensorFile
 from icuflow.pipeline.settings import require_known
-from icuflow.store.workspace import Workspace
 from icuflow.workflow.plan import Plan
 
 if TYPE_CHECKING:
@@ -66,10 +65,7 @@ def _load(
     require_known("source", [source], tasks[task].sources)
     if task not in stays:
         raise UserError(f"{task} is not about stays. Open its .pt files with torch.load.")
-    step, workspace = (
-        plan.tasks[task].prepared.tensors[source][kind],
-        Workspace(plan.study.workspace),
-    )
+    step, workspace = plan.tasks[task].prepared.tensors[source][kind], plan.workspace()
     workspace.require_current([step], f"icuflow run {study} --until features")
     data = TensorFile(workspace.path(step), kind)
     splits = set(data.contents["split"])

@@ -10,7 +10,6 @@ from icuflow.files import replacing
 from icuflow.outcomes.patient import Patient
 from icuflow.pipeline.report.rendering import render
 from icuflow.pipeline.settings import require_known
-from icuflow.store.workspace import Workspace
 from icuflow.training.bundle import Bundle
 from icuflow.workflow.plan import Plan
 
@@ -27,7 +26,7 @@ def explain(
     """The id is a stay's, or else a person's. By default: the one task, and its ensemble."""
     plan = Plan.load(Path(study))
     task = plan.task_named(task)
-    models, workspace = plan.tasks[task], Workspace(plan.study.workspace)
+    models, workspace = plan.tasks[task], plan.workspace()
     prepared, settings = models.prepared, plan.study.tasks[task]
     model = model or ("ensemble" if "ensemble" in models.bundles else settings.models[0])
     require_known("model", [model], models.bundles)

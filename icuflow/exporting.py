@@ -7,7 +7,6 @@ from icuflow.errors import UserError
 from icuflow.pipeline.meds_export import write_meds
 from icuflow.pipeline.settings import require_known
 from icuflow.store.step import Build, Progress
-from icuflow.store.workspace import Workspace
 from icuflow.workflow.plan import Plan
 
 
@@ -26,7 +25,7 @@ def export(
     if out.is_file() or any(out.glob("*")):
         raise UserError(f"{out} is not empty. Name a new folder.")
     planned, models = plan.sources[source], plan.tasks[task]
-    partition, workspace = models.prepared.partitions[source], Workspace(plan.study.workspace)
+    partition, workspace = models.prepared.partitions[source], plan.workspace()
     workspace.require_current(
         [*planned.tables.values(), partition], f"icuflow run {study} --until cohort"
     )

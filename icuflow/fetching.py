@@ -6,12 +6,11 @@ import urllib.error
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from icuflow.errors import StepFailed, UserError
 from icuflow.files import replacing, sha256
-from icuflow.pipeline.layouts import layout_of
+from icuflow.pipeline.layouts import Layout, layout_of, source_kinds
 from icuflow.pipeline.settings import require_known
 from icuflow.store.step import Progress
 
@@ -19,41 +18,24 @@ _SECONDS_OF_SILENCE = 60
 _CHECKSUM = re.compile(r"(?m)^([0-9a-f]{64})\s+\*?(?:\./)?((?:\w+/)?\w[\w.-]*)\s*$")
 
 
-@dataclass(frozen=True)
-class DataSet:
-    kind: str
-    project: str
-    credit: str
-    licence: str
-    files: tuple[str, ...] = ()
-    """By default, the tables that icuflow reads, as the publisher's checksums list them."""
+def layout_with(name: str) -> Layout:
+    """That of the open data set."""
+    layouts = {n: layout for layout in map(layout_of, source_kinds()) for n in layout.open_data}
+    require_known("NAME", [name], layouts)
+    return layouts[name]
 
 
-_ODBL = "Open Database License 1.0, https://opendatacommons.org/licenses/odbl/1-0/"
-DATA_SETS = {
-    "mimic-iv-demo": DataSet("mimic-iv", "mimic-iv-demo/2.2", "Johnson et al.", _ODBL),
-    "eicu-demo": DataSet("eicu", "eicu-crd-demo/2.0.1", "Johnson, Pollard et al.", _ODBL),
-    "challenge-2012": DataSet(
-        "challenge-2012",
-        "challenge-2012/1.0.0",
-        "Silva et al.",
-        "Open Data Commons Attribution License 1.0, https://opendatacommons.org/licenses/by/1-0/",
-        ("set-a.tar.gz", "set-b.tar.gz", "Outcomes-a.txt", "Outcomes-b.txt"),
-    ),
-}
-
-
-def fetch(name: str, folder: Path, mirror: str, progress: Progress) -> tuple[int, int]:
-    """Returns how many files there are, and how many of them had a checksum to match."""
-    require_known("NAME", [name], DATA_SETS)
+def fetch(name: str, folder: Path, mirror: str, progress: Progress) -> tuple[int, int, str]:
+    """Returns how many files there are, how many had a checksum to match, and their terms."""
+    layout = layout_with(name)
     if not re.match(r"https?://", mirror):
         raise UserError("--mirror must start with https:// or http://.")
-    data_set = DATA_SETS[name]
+    data_set = layout.open_data[name]
     home = f"{mirror.rstrip('/')}/{data_set.project}"
     with _opened(f"{home}/SHA256SUMS.txt", may_be_absent=bool(data_set.files)) as reply:
         listing = reply.read(10**7).decode(errors="replace") if reply else ""
     checksums = {file: checksum for checksum, file in _CHECKSUM.findall(listing)}
-    tables = {f"{table.lower()}.csv.gz" for table in layout_of(data_set.kind).tables}
+    tables = {f"{table.lower()}.csv.gz" for table in layout.tables}
     files = list(data_set.files) or [f for f in checksums if Path(f).name.lower() in tables]
     if not data_set.files and len(files) < len(tables):
         raise StepFailed(f"{home}/SHA256SUMS.txt does not list the tables of {name}.")
@@ -68,8 +50,10 @@ def fetch(name: str, folder: Path, mirror: str, progress: Progress) -> tuple[int
             title = f"{file} ({number} of {len(files)})"
             _download(f"{home}/{file}", folder / file, checksums.get(file), title, progress)
     credit = f"{data_set.credit}, https://physionet.org/content/{data_set.project}/"
-    (folder / "CREDIT.txt").write_text(f"Cite: {credit}\nLicence: {data_set.licence}\n")
-    return len(files), len(checksums.keys() & files)
+    terms = f"Cite: {credit}\nLicence: {data_set.licence}\n"
+    if not (folder / "CREDIT.txt").exists():
+        (folder / "CREDIT.txt").write_text(terms)
+    return len(files), len(checksums.keys() & files), terms
 
 
 @contextmanager

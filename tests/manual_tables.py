@@ -1,16 +1,24 @@
 """Makes docs/tables.md from the declared schemas. `make tables` writes it again."""
 
+from icuflow.outcomes.binary import BINARY
+from icuflow.outcomes.forecast import FORECAST
 from icuflow.pipeline import schemas
+from icuflow.pipeline.evaluation.schemas import ANALYSIS, DESCRIPTION
+from icuflow.tasks.icu_mortality.task import LEAKAGE
 
 _INTRODUCTION = """# Tables
 
-The main tables in a [workspace](outputs.md). One that does not match is not published.
-This page is made from `icuflow/pipeline/schemas.py` by `make tables`.
+The tables in a [workspace](outputs.md). One that does not match is not published.
+This page is made from the schemas in the code, by `make tables`.
 """
 _COMMON = {n: s for n, s in schemas.COMMON_TABLES.items() if n not in schemas.CODED_TABLES}
 _SECTIONS = {
     "Common tables": _COMMON
-    | {"`, `".join(schemas.CODED_TABLES): schemas.CODED, "ledger": schemas.LEDGER},
+    | {
+        "`, `".join(schemas.CODED_TABLES): schemas.CODED,
+        "ledger": schemas.LEDGER,
+        "row_counts": schemas.ROW_COUNTS,
+    },
     "A task's tables": {
         "examples": schemas.EXAMPLES,
         "partition": schemas.PARTITION,
@@ -19,10 +27,18 @@ _SECTIONS = {
         "targets": schemas.TARGETS,
         "hourly": schemas.grid("stay_id", "hour"),
         "observations": schemas.observations("stay_id", "hour"),
+        "coverage": schemas.COVERAGE,
+        "left_out": schemas.LEFT_OUT,
+        "graphs": schemas.nodes("stay_id"),
         "daily": schemas.DAILY,
         "predictions": schemas.PREDICTIONS,
         "metrics": schemas.METRICS,
     },
+    "A task's evaluation": DESCRIPTION
+    | ANALYSIS
+    | BINARY.tables
+    | FORECAST.tables
+    | {"leakage": LEAKAGE},
 }
 
 

@@ -63,8 +63,7 @@ def small_study(folder, synthetic, top=None, external=False, **task):
 def build(study, until=None, only=None):
     """Run the steps through the store alone, which is quicker than through Dagster."""
     plan = Plan.load(study)
-    workspace = Workspace(plan.study.workspace)
-    workspace.create()
+    workspace = plan.claim_workspace()
     steps = plan.select(until=until)
     if only:
         needed = with_ancestors(step for step in steps if step.name.endswith(only))
@@ -122,7 +121,9 @@ def outputs(study):
                 hashes = rows.hash_rows().sort() if has_no_order else rows.hash_rows()
                 found[name] = (rows.schema, hash(tuple(hashes)))
             elif "report" in name or "raw-files" in name:  # these name the files as first read
-                found[name] = hash(re.sub(r"\b[0-9a-f]{64}\b", "", path.read_text()))
+                found[name] = hash(
+                    re.sub(r"\b[0-9a-f]{64}\b|<p [^>]*out-of-date.*?</p>", "", path.read_text())
+                )
             else:
                 found[name] = sha256(path)
     return found

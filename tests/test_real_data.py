@@ -140,7 +140,12 @@ def test_the_first_study_on_challenge_2012(tmp_path, real_data, page, monkeypatc
     ]
 
     expected = pl.read_parquet(folder / "predictions.parquet").filter(split="test")
-    assert_same_scores(expected.filter(model="ensemble"), pl.read_parquet("risks.parquet"))
+    too_little = pl.col("stay_id").is_in(
+        pl.read_parquet("risks.unscored.parquet")["stay_id"].implode()
+    )
+    scored = expected.filter(~too_little, model="ensemble")
+    assert scored.height > 3970
+    assert_same_scores(scored, pl.read_parquet("risks.parquet"))
 
     patient = expected.filter(model="coi").row(0, named=True)
     with opened(page, icuflow.explain(study, patient["stay_id"], model="coi")):

@@ -66,7 +66,8 @@ def test_the_workspace_keeps_its_history_and_is_brought_up_to_date(stored):
     icuflow.run("study.toml")
     assert all(status.is_current for status in icuflow.status("study.toml").values())
     gone = [path for path in before if not path.exists() and "manifest" not in path.name]
-    assert [path for path in gone if path.parents[1].name != "ensemble"] == []  # members may change
+    # An ensemble's members may change, and a report no longer exports figures of few patients.
+    assert [x for x in gone if x.parents[1].name != "ensemble" and x.parent.name != "exports"] == []
     with open_instance(Home(Workspace(stored / "work"))) as history:
         assert [run.is_success for run in history.get_runs()] == [True, True]
 
@@ -207,7 +208,8 @@ def test_the_manuals_first_study_runs(stored, real_data, monkeypatch):
     follow_the_first_study(
         stored / "manual/first-study.md", real_data, 'models = ["lightgbm", "logistic"]\n'
     )
-    assert pl.read_parquet("risks.parquet").height == 8000
+    scored, unscored = (pl.read_parquet(f"risks{x}.parquet").height for x in ("", ".unscored"))
+    assert scored + unscored == 8000 and unscored < 60  # a few stays have next to no values
 
 
 @pytest.mark.slow

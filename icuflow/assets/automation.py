@@ -10,8 +10,8 @@ from icuflow.assets.raw import report_new_versions
 from icuflow.errors import UserError
 from icuflow.files import stamp
 from icuflow.store.step import raw_tables
-from icuflow.store.workspace import Workspace
 from icuflow.workflow.plan import Plan
+from icuflow.workflow.staleness import mark_unless_busy
 
 _BUSY = "Another run is using the workspace."
 
@@ -22,9 +22,7 @@ def schedules(plan: Plan) -> list[dg.ScheduleDefinition]:
         return []
 
     def unless_busy() -> dg.RunRequest | dg.SkipReason:
-        return (
-            dg.SkipReason(_BUSY) if Workspace(plan.study.workspace).is_busy() else dg.RunRequest()
-        )
+        return dg.SkipReason(_BUSY) if plan.workspace().is_busy() else dg.RunRequest()
 
     try:
         declare = dg.schedule(
@@ -65,10 +63,11 @@ def source_sensor(plan: Plan) -> dg.SensorDefinition:
             return dg.SkipReason("No raw file has changed.")
         if time.time() - seen["since"] < automation.settle_seconds:
             return dg.SkipReason("Waiting for the raw files to settle.")
-        workspace = Workspace(plan.study.workspace)
+        workspace = plan.workspace()
         if workspace.is_busy():
             return dg.SkipReason(_BUSY)
         report_new_versions(context.instance, workspace, tables)
+        mark_unless_busy(plan, workspace)
         context.update_cursor(json.dumps(seen | {"is_handled": True}))
         if not automation.watch:
             return dg.SkipReason("Versions noted. Set automation.watch to start runs as well.")

@@ -7,7 +7,7 @@ telemetry:
 nux:
   enabled: false
 
-# What libraries print may quote patient rows, and the UI has no login.
+# What libraries print may quote patient rows.
 compute_logs:
   module: dagster._core.storage.noop_compute_log_manager
   class: NoOpComputeLogManager

@@ -18,7 +18,6 @@ from icuflow.files import digest_of
 from icuflow.store.builder import BrokenRule
 from icuflow.store.code import code_digests
 from icuflow.store.step import Check, Step, raw_tables
-from icuflow.store.workspace import Workspace
 from icuflow.workflow.plan import Plan
 
 
@@ -30,9 +29,11 @@ def _check_result(check: Check) -> dg.AssetCheckResult:
 
 
 def _asset(step: Step) -> dg.AssetsDefinition:
-    description, address = description_of(step), os.environ.get("ICUFLOW_REPORTS")
-    if address and step.output.endswith("/report.html"):
-        description = f"[Open the report]({address}/{step.name.split('/')[1]}). {description}"
+    description, secret = description_of(step), os.environ.get("ICUFLOW_SECRET")
+    if secret and step.output.endswith("/report.html"):
+        description = (
+            f"[Open the report](/{secret}/reports/{step.name.split('/')[1]}). {description}"
+        )
     spec = dg.AssetSpec(
         key_of(step),
         deps=[key_of(parent) for parent in step.parents],
@@ -73,7 +74,7 @@ def _asset(step: Step) -> dg.AssetsDefinition:
 
 
 def definitions_of(plan: Plan, listener: Listener) -> dg.Definitions:
-    workspace = Workspace(plan.study.workspace)
+    workspace = plan.workspace()
     with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
         sources = [source_asset(table, workspace) for table in raw_tables(plan.steps)]
     assets = [_asset(step) for step in plan.steps]

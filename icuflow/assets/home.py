@@ -21,8 +21,8 @@ class Home:
         self.workspace = workspace
         self.folder = workspace.internal / "dagster"
         self.config = self.folder / "dagster.yaml"
-        self.active_run = self.folder / "active-run"
-        """Holds the id of the run with the lock. If it outlives the lock, that run was killed."""
+        self.holders = self.folder / "holders"
+        """A file for each run that took the lock. It stays empty if the run was killed."""
 
     def install(self) -> None:
         self.workspace.create()

@@ -1,4 +1,4 @@
-"""What the UI shows of a step and its output. Anyone on the host can read it: aggregates only."""
+"""What the UI shows of a step and its output. It holds aggregates only."""
 
 from pathlib import Path
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import dagster as dg
 
 from icuflow import sql
+from icuflow.pipeline.small_cells import FEWEST
 from icuflow.store.manifest import Manifest
 from icuflow.store.step import Rows, Step
 
@@ -17,25 +18,20 @@ def description_of(step: Step) -> str:
     return "\n\n".join([step.description, *queries])
 
 
-def declared_schema(step: Step) -> dict[str, Any]:
-    """The UI shows it before the first run."""
-    if not (schema := step.schemas.get(Path(step.output).name)):
-        return {}
-    columns = [dg.TableColumn(name, *about) for name, about in schema.columns.items()]
-    return {"dagster/column_schema": dg.TableSchema(columns)}
+def declared_schema(step: Step, found: dict[str, str] | None = None) -> dict[str, Any]:
+    """Before the first run, the declared columns. After it, those `found`, with their types."""
+    declared = step.main_schema.columns if step.main_schema else {}
+    types = found or {name: kind for name, (kind, _) in declared.items()}
+    columns = [dg.TableColumn(n, kind, declared.get(n, ("", None))[1]) for n, kind in types.items()]
+    return {"dagster/column_schema": dg.TableSchema(columns)} if columns else {}
 
 
 def output_metadata(step: Step, manifest: Manifest, root: Path, was_built: bool) -> dict[str, Any]:
-    metadata: dict[str, Any] = {**manifest.summary.facts}
     main_file = manifest.files.get(step.output, {})
-    if "rows" in main_file:
-        schema = step.schemas.get(Path(step.output).name)
-        meanings = {name: text for name, (_, text) in schema.columns.items()} if schema else {}
-        columns = [
-            dg.TableColumn(n, kind, meanings.get(n)) for n, kind in main_file["schema"].items()
-        ]
+    metadata = manifest.summary.facts | declared_schema(step, main_file.get("schema"))
+    # A count of predictions would give away the size of a split that is too small to show.
+    if main_file.get("rows", 0) >= FEWEST and step.layer != "results":
         metadata["dagster/row_count"] = main_file["rows"]
-        metadata["dagster/column_schema"] = dg.TableSchema(columns)
     for title, rows in manifest.summary.tables.items():
         if rows:
             metadata[title] = _plot(step, rows) if title == "learning curves" else _table(rows)

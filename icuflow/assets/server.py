@@ -1,6 +1,7 @@
 """Serves a study: Dagster's web server and daemon, over one code server that follows edits."""
 
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -9,20 +10,18 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 from dagster import DagsterError, serialize_value
 from dagster._grpc.client import DagsterGrpcClient
-from filelock import FileLock
 
 from icuflow.assets.definitions import definitions_of
 from icuflow.assets.execution import open_instance
 from icuflow.assets.home import Home
 from icuflow.assets.listener import Listener
-from icuflow.assets.reports import serving_reports
 from icuflow.errors import StepFailed, UserError
 from icuflow.files import stamp
 from icuflow.store.code import PACKAGE
-from icuflow.store.workspace import Workspace
 from icuflow.workflow.plan import Plan
 
 _HOST = "127.0.0.1"
@@ -36,31 +35,30 @@ def serve(
     """Blocks until interrupted."""
     plan = Plan.load(study_file)
     definitions_of(plan, Listener())  # so that a mistake shows here, not in a subprocess
-    home = Home(Workspace(plan.study.workspace))
+    home = Home(plan.claim_workspace())
     with open_instance(home) as instance:
         configuration = ("--instance-ref", serialize_value(instance.get_ref()))
     environment = os.environ | {
         "DAGSTER_HOME": str(home.folder),
         "DAGSTER_DISABLE_TELEMETRY": "1",
+        "ICUFLOW_SECRET": (secret := secrets.token_hex(20)),
         "ICUFLOW_STUDY": str(study_file.absolute()),
     }
     log_file = home.folder / "ui.log"
 
     with ExitStack() as stack:
         stack.enter_context(home.serving())
-        port = _claim_port([port] if port else list(_USUAL_PORTS), stack)
-        environment["ICUFLOW_REPORTS"] = stack.enter_context(
-            serving_reports(plan.study.workspace, _HOST)
-        )
+        listener = stack.enter_context(_listen([port] if port else list(_USUAL_PORTS)))
+        port = listener.getsockname()[1]
         log = stack.enter_context(log_file.open("w"))
         # A socket in a private folder: other accounts could run code through a port.
         address = str(Path(stack.enter_context(tempfile.TemporaryDirectory())) / "code")
         processes: list[subprocess.Popen[bytes]] = []
 
-        def start(module: str, *arguments: str) -> None:
+        def start(module: str, *arguments: str, **options: Any) -> None:
             command = [sys.executable, "-m", module, *arguments, *configuration]
             process = subprocess.Popen(
-                command, env=environment, cwd=home.folder, stdout=log, stderr=log
+                command, env=environment, cwd=home.folder, stdout=log, stderr=log, **options
             )
             stack.callback(_stop, process)
             processes.append(process)
@@ -80,12 +78,13 @@ def serve(
         location.write_text(
             f"load_from: [grpc_server: {{socket: '{address}', location_name: icuflow}}]"
         )
-        mode = ["--read-only"] if is_read_only else []
-        start("dagster_webserver", "-w", location.name, "-h", _HOST, "-p", str(port), *mode)
+        web = [f"--listener={listener.fileno()}", f"--code-server={address}"]
+        web += [f"--workspace={home.workspace.root}", *["--read-only"] * is_read_only]
+        start("icuflow.assets.web", *web, pass_fds=[listener.fileno()])
         start("dagster._daemon", "run", "-w", location.name)
         loaded = _stamp(study_file)
-        wait_until(lambda: _is_listening(port))
-        on_ready(f"http://{_HOST}:{port}")
+        wait_until(lambda: _answers(listener))
+        on_ready(f"http://{_HOST}:{port}/{secret}")
         while True:
             wait_until(lambda: _stamp(study_file) not in (loaded, None))  # noqa: B023
             loaded = _stamp(study_file)
@@ -102,19 +101,19 @@ def _stamp(study_file: Path) -> str | None:
     return None
 
 
-def _is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((_HOST, port)) == 0
+def _answers(listener: socket.socket) -> bool:
+    with suppress(TimeoutError), socket.create_connection(listener.getsockname(), 1) as probe:
+        probe.sendall(b"GET / HTTP/1.0\r\n\r\n")
+        return bool(probe.recv(1))
+    return False
 
 
-def _claim_port(candidates: list[int], stack: ExitStack) -> int:
-    """The lock keeps a second `icuflow ui` off the port while our web server is still starting."""
-    for port in candidates:
-        lock = Path(tempfile.gettempdir()) / f"icuflow-{os.getuid()}-{port}.lock"
-        with suppress(OSError), socket.create_server((_HOST, port)):
-            stack.enter_context(FileLock(lock, blocking=False))
-            return port
-    raise UserError(f"Port {candidates[0]} is in use. Choose another with --port.")
+def _listen(ports: list[int]) -> socket.socket:
+    """Holding the port from the start keeps any other program from answering at our address."""
+    for port in ports:
+        with suppress(OSError):
+            return socket.create_server((_HOST, port))
+    raise UserError(f"Port {ports[0]} is in use. Choose another with --port.")
 
 
 def _shut_down(code_server: DagsterGrpcClient) -> None:

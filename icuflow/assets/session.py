@@ -15,10 +15,12 @@ from icuflow.assets.raw import key_of, report_new_versions
 from icuflow.errors import StepFailed, UserError
 from icuflow.store.builder import Builder
 from icuflow.store.step import Step, raw_tables, with_ancestors
-from icuflow.store.workspace import Workspace
 from icuflow.workflow.plan import Plan
+from icuflow.workflow.staleness import mark_stale_outputs
 
 _SECONDS_BETWEEN_LOG_LINES = 10
+# Dagster records the end of a run just after the run gives up the lock.
+_SECONDS_TO_RECORD_AN_END = 10
 
 
 @dataclass(frozen=True)
@@ -74,23 +76,36 @@ def session_resource(plan: Plan, listener: Listener) -> dg.ResourceDefinition:
     def session(context: dg.InitResourceContext) -> Iterator[Session]:
         instance, run = context.instance, context.run
         assert instance and run
-        workspace = Workspace(plan.study.workspace)
+        workspace = plan.claim_workspace()
         home = Home(workspace)
         with workspace.locked(listener.waiting):
-            _close_killed_run(instance, home)
-            home.active_run.write_text(run.run_id)
+            _close_earlier_runs(instance, home)
+            (holder := home.holders / run.run_id).touch()
             chosen = [s for s in plan.steps if key_of(s) in (run.asset_selection or [key_of(s)])]
             report_new_versions(instance, workspace, raw_tables(with_ancestors(chosen)))
-            yield Session(Builder(workspace, plan.study.resources), home, listener)
-            home.active_run.unlink()
+            mark_stale_outputs(plan, workspace)
+            try:
+                yield Session(Builder(workspace, plan.study.resources), home, listener)
+            finally:
+                mark_stale_outputs(plan, workspace)
+                with suppress(OSError):
+                    holder.write_text("ended")
 
     return session
 
 
-def _close_killed_run(instance: dg.DagsterInstance, home: Home) -> None:
-    """It would show as running for ever, and keep the GPU pool's slot."""
-    run = home.active_run.exists() and instance.get_run_by_id(home.active_run.read_text())
-    if run:
-        instance.event_log_storage.free_concurrency_slots_for_run(run.run_id)
-        if not run.is_finished:
-            instance.report_run_failed(run, "The process was killed. The next run took over.")
+def _close_earlier_runs(instance: dg.DagsterInstance, home: Home) -> None:
+    """After a kill or a full disk, one would show as running for ever, and keep the GPU's slot.
+
+    Slots are taken only under the workspace's lock, so any that is taken now was left behind.
+    """
+    for run_id in instance.event_log_storage.get_concurrency_run_ids():
+        instance.event_log_storage.free_concurrency_slots_for_run(run_id)
+    home.holders.mkdir(exist_ok=True)
+    for holder in home.holders.iterdir():
+        run, marked = instance.get_run_by_id(holder.name), holder.stat()
+        if run and not run.is_finished:
+            if marked.st_size and time.time() - marked.st_mtime < _SECONDS_TO_RECORD_AN_END:
+                continue
+            instance.report_run_failed(run, "It was stopped. The next run took over.")
+        holder.unlink()

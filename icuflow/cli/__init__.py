@@ -8,11 +8,14 @@ from typing import Any
 
 import click
 
+from icuflow import sql
 from icuflow.errors import StepFailed, UserError
 
 _STUDY = click.argument("study", type=click.Path(path_type=Path))
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+_FILE = click.Path(dir_okay=False, path_type=Path)
 _TASK = click.option("--task", help="Only this task and what it needs.")
+_OPEN_DATA = [name for layout in sql.layouts().values() for name in layout.get("open_data", ())]
 
 
 class _Commands(click.Group):
@@ -46,10 +49,13 @@ def demo(folder: Path) -> None:
     run_in_terminal(study, None, None)
 
 
-@main.command()
-@click.option("--mimic", type=_FOLDER, help="The folder of MIMIC-IV, with hosp/ and icu/.")
-@click.option("--eicu", type=_FOLDER, help="The folder of eICU-CRD.")
-@click.option("--challenge", type=_FOLDER, help="The folder of Challenge 2012.")
+@main.command(
+    params=[
+        click.Option([f"--{x['starter']['name']}"], type=_FOLDER, help=f"{x['title']}'s folder.")
+        for x in sql.layouts().values()
+        if "starter" in x
+    ]
+)
 def init(**folders: Path | None) -> None:
     """Write a commented study.toml in this folder."""
     from icuflow.cli.starters import write_study
@@ -59,20 +65,21 @@ def init(**folders: Path | None) -> None:
     click.echo(f"Wrote study.toml. Next, {first}run: icuflow run study.toml")
 
 
-@main.command()
+@main.command(epilog=f"NAME is one of: {', '.join(_OPEN_DATA)}.")
 @click.argument("name")
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--mirror", default="https://physionet.org/files", show_default=True)
 def fetch(name: str, folder: Path, mirror: str) -> None:
-    """Download open data into FOLDER. NAME is challenge-2012, mimic-iv-demo or eicu-demo."""
+    """Download open data into FOLDER."""
     from icuflow import fetching
     from icuflow.cli.terminal import showing_progress
 
     with showing_progress() as progress:
-        files, checked = fetching.fetch(name, folder, mirror, progress)
+        files, checked, terms = fetching.fetch(name, folder, mirror, progress)
     click.echo(f"{files} files in {folder}. {checked} have a published checksum, and match it.")
-    click.echo((folder / "CREDIT.txt").read_text(), nl=False)
-    click.echo(f"Next: icuflow init --{name.partition('-')[0]} {shlex.quote(str(folder))}")
+    click.echo(terms, nl=False)
+    if starter := fetching.layout_with(name).starter:
+        click.echo(f"Next: icuflow init --{starter.name} {shlex.quote(str(folder))}")
 
 
 @main.command()
@@ -81,11 +88,14 @@ def fetch(name: str, folder: Path, mirror: str) -> None:
 @click.option(
     "--until", type=click.Choice(["sources", "cohort", "features"]), help="Stop after this layer."
 )
-def run(study: Path, task: str | None, until: str | None) -> None:
+@click.option(
+    "--force", multiple=True, metavar="STEP", help="Build this step afresh, such as models/coi."
+)
+def run(study: Path, task: str | None, until: str | None, force: tuple[str, ...]) -> None:
     """Build all that is out of date in STUDY, and nothing else."""
     from icuflow.cli.terminal import run_in_terminal
 
-    run_in_terminal(study, task, until)
+    run_in_terminal(study, task, until, force)
 
 
 @main.command()
@@ -100,19 +110,24 @@ def status(study: Path, task: str | None) -> None:
 
 @main.command()
 @click.argument("bundle", type=click.Path(path_type=Path))
-@click.option("--kind", required=True, help="mimic-iv, eicu, challenge-2012, table or meds.")
-@click.option("--path", required=True, type=_FOLDER, help="The folder of raw files.")
+@click.option("--kind", help=f"One of: {', '.join(sql.layouts())}.")
+@click.option("--path", type=_FOLDER, help="The folder of raw files.")
+@click.option("--mapping", type=_FILE, help="A TOML file with a source's settings, as in a study.")
+@click.option("--unit", multiple=True, metavar="CONCEPT=UNIT", help="Such as creatinine=umol/L.")
 @click.option("--time-unit", help="For a table with numeric times, such as days.")
-@click.option(
-    "--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="FILE.parquet"
-)
-def predict(bundle: Path, kind: str, path: Path, time_unit: str | None, out: Path) -> None:
+@click.option("--anyway", is_flag=True, help="Score data unlike the training data, and mark them.")
+@click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="cpu")
+@click.option("--out", required=True, type=_FILE, help="FILE.parquet or FILE.csv")
+def predict(out: Path, unit: tuple[str, ...], **options: Any) -> None:
     """Score new patients with BUNDLE, a folder from a workspace's tasks/TASK/models/."""
-    if out.suffix.lower() != ".parquet":
-        raise UserError("--out must end in .parquet.")
+    if out.suffix.lower() not in (".parquet", ".csv"):
+        raise UserError("--out must end in .parquet or .csv.")
+    units = {name.strip().lower(): x.strip() for name, _, x in (u.partition("=") for u in unit)}
+    if not all(units.values()):
+        raise UserError("--unit takes a concept and its unit, as in creatinine=umol/L.")
     from icuflow.cli.scoring import predict_in_terminal
 
-    predict_in_terminal(bundle, kind, path, time_unit, out)
+    predict_in_terminal(out=out, units=units, **options)
 
 
 @main.command()
@@ -159,4 +174,9 @@ def ui(study: Path, port: int | None, read_only: bool) -> None:
 
     for stop in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
-    serve(study, port, read_only, lambda url: click.echo(f"Serving {url} (Ctrl-C stops it)"))
+    serve(
+        study,
+        port,
+        read_only,
+        lambda url: click.echo(f"Serving {url} (keep it secret; Ctrl-C stops it)"),
+    )

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from operator import itemgetter
 from pathlib import Path
@@ -63,7 +63,9 @@ class _Display(api.Recorder):
         self.bars.console.print(f"failed  {step.name}", style="red")
 
 
-def run_in_terminal(study: Path, task: str | None, until: str | None) -> None:
+def run_in_terminal(
+    study: Path, task: str | None, until: str | None, force: Iterable[str] = ()
+) -> None:
     plan, console = Plan.load(study), plain_console()
     steps = plan.select(task, until)
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
@@ -71,22 +73,24 @@ def run_in_terminal(study: Path, task: str | None, until: str | None) -> None:
     display = _Display(bars)
     try:
         with bars if console.is_terminal else nullcontext():
-            result = api.run_steps(plan, steps, display)
+            result = api.run_steps(plan, steps, display, force)
     except UserError, StepFailed:
-        _show_notes(console, plan, steps)  # they may give the cause
-        if any("/models/" in name for name in display.failures):  # the other models still count
-            _show_results(console, plan, steps)
+        # The notes may give the cause, and if a model failed the others still count.
+        _show(console, plan, steps, any("/models/" in name for name in display.failures))
         raise
-    _show_notes(console, plan, steps)
-    _show_results(console, plan, steps)
+    _show(console, plan, steps, with_results=True)
     console.print(f"{len(result.built)} built, {len(result.up_to_date)} up to date")
 
 
-def _show_notes(console: Console, plan: Plan, steps: list[Step]) -> None:
-    """Those of every output that is up to date, whenever it was built."""
+def _show(console: Console, plan: Plan, steps: list[Step], with_results: bool) -> None:
+    """The notes and results of every output that is up to date, whenever it was built."""
     with suppress(UserError):  # a raw file is missing, and the caller says so
-        for step, status in Workspace(plan.study.workspace).survey(steps).items():
+        workspace = plan.workspace()
+        statuses = workspace.survey(steps)
+        for step, status in statuses.items():
             _print_notes(console, step.name, status)
+        if with_results:
+            _show_results(console, plan, workspace, [s for s in steps if statuses[s].is_current])
 
 
 def _print_notes(console: Console, step: str, status: Status) -> None:
@@ -94,9 +98,7 @@ def _print_notes(console: Console, step: str, status: Status) -> None:
         console.print(f"note: {step}: {note}", style="yellow")
 
 
-def _show_results(console: Console, plan: Plan, steps: list[Step]) -> None:
-    workspace = Workspace(plan.study.workspace)
-    current = [step for step, status in workspace.survey(steps).items() if status.is_current]
+def _show_results(console: Console, plan: Plan, workspace: Workspace, current: list[Step]) -> None:
     for task in plan.study.tasks:
         own = [step for step in current if step.name.startswith(f"tasks/{task}/")]
         rows = [
@@ -136,21 +138,15 @@ def _metrics_table(task: str, rows: list[dict[str, Any]], outcome: Outcome) -> T
 
 def _notes(rows: list[dict[str, Any]], outcome: Outcome) -> list[str]:
     """One line for each reason, with the places that it holds for."""
-    places: dict[tuple[str, str], list[str]] = {}
+    places: dict[str, dict[str, None]] = {}
     for row in rows:
-        if row["note"] and row["metric"] in ("auroc", "mae", "coverage"):
-            split = f"{row['source']} {row['split']}"
-            place = _place(row, outcome) if row["metric"] == "mae" else split
-            places.setdefault((row["metric"], row["note"]), []).append(place)
-    return [
-        f"{metric} of {', '.join(dict.fromkeys(where))}: {note}"
-        for (metric, note), where in places.items()
-    ]
+        if row["note"] and row["metric"] in outcome.headlines:
+            places.setdefault(row["note"], {})[_place(row, outcome)] = None
+    return [f"{', '.join(where)}: {note}" for note, where in places.items()]
 
 
 def _place(row: dict[str, Any], outcome: Outcome) -> str:
-    output = " {target} +{horizon_days}d".format(**row) if outcome.outputs else ""
-    return f"{row['source']} {row['split']}{output}"
+    return f"{row['source']} {row['split']} {outcome.output_label.format(**row)}".strip()
 
 
 def show_status(study: Path, task: str | None) -> None:

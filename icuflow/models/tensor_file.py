@@ -19,8 +19,11 @@ _INPUTS: dict[str, type[Inputs]] = {
 
 
 class TensorFile:
-    def __init__(self, path: Path, representation: str) -> None:
-        self.contents: dict[str, Any] = torch.load(path, weights_only=True, mmap=True)
+    def __init__(self, file: Path | dict[str, Any], representation: str) -> None:
+        """`file` may also be what one would hold."""
+        self.contents: dict[str, Any] = (
+            file if isinstance(file, dict) else torch.load(file, weights_only=True, mmap=True)
+        )
         kind = _INPUTS[representation]
         inputs = kind(**{field.name: self.contents[field.name] for field in fields(kind)})
         lengths = self.contents.get("length_of_stay_days", torch.full((len(inputs),), torch.nan))

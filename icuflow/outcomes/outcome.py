@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from icuflow.models.catalog import Family
+from icuflow.store.schema import Schema
 
 if TYPE_CHECKING:
     import polars as pl
@@ -25,8 +26,12 @@ class Outcome:
     """The folder of the models that fit it, with its loss."""
     outputs: tuple[str, ...]
     """The columns that tell apart an example's predictions, if it has several."""
+    output_label: str
+    """Names one of those, as a template over the columns."""
     headlines: dict[str, str]
     """The metrics that the terminal shows, with their titles."""
+    tables: dict[str, Schema]
+    """Those of `evaluation/` that only this outcome has."""
     calibrator: Calibrator
     scorer: Scorer
     analysis: Analysis

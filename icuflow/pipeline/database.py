@@ -1,14 +1,17 @@
 """DuckDB over Parquet files, within the study's memory limit."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import duckdb
+import polars as pl
 from joblib import cpu_count
 
 from icuflow import sql
+from icuflow.pipeline.step_settings import Query
 from icuflow.store.parquet import read
 from icuflow.store.step import Build
 
@@ -39,6 +42,16 @@ def connect(build: Build, tables: Mapping[str, Path]) -> Iterator[Connection]:
 def create(database: Connection, table: str, query: str, **parameters: Any) -> None:
     """Store the result of the named query as a table."""
     database.execute(f"CREATE OR REPLACE TABLE {table} AS {sql.text(query)}", parameters)
+
+
+def rows_of(database: Connection, query: Query) -> pl.DataFrame:
+    return fetch(database, sql.over(query["name"], **query["tables"]), **query["parameters"])
+
+
+def fetch(database: Connection, text: str, **parameters: Any) -> pl.DataFrame:
+    """DuckDB advises `sql` to save a copy, but that binds the query twice, which takes longer."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return pl.DataFrame(database.execute(text, parameters).to_arrow_table())
 
 
 def export(

@@ -8,10 +8,22 @@ import polars as pl
 from icuflow.errors import UserError
 from icuflow.pipeline import database
 from icuflow.pipeline.schemas import EXAMPLES
+from icuflow.pipeline.small_cells import FEWEST, merged, shown
 from icuflow.pipeline.step_settings import Screening
-from icuflow.store.step import Build, Summary
+from icuflow.store.schema import Schema
+from icuflow.store.step import Build, Rows, Summary
 
-_TYPES = {"integer": pl.Int64(), "number": pl.Float64(), "text": pl.String()}
+_NOT_SHOWN = "not shown"
+_TYPES: dict[str, pl.DataType] = {
+    "integer": pl.Int64(),
+    "number": pl.Float64(),
+    "text": pl.String(),
+}
+_TYPES["list"] = pl.List(pl.Float64)
+
+
+def empty_table(schema: Schema) -> pl.DataFrame:
+    return pl.DataFrame(schema={name: _TYPES[kind] for name, (kind, _) in schema.columns.items()})
 
 
 def build_examples(
@@ -75,4 +87,21 @@ def publish_examples(build: Build, rows: pl.DataFrame, screening: Screening) -> 
     rows = rows.select(*EXAMPLES.columns, pl.exclude(list(EXAMPLES.columns))).sort("example_id")
     rows.write_parquet(build.out)
     attrition = pl.read_parquet(build.out.with_stem("attrition"), glob=False)
-    return Summary({"people": rows["subject_id"].n_unique()}, {"attrition": attrition.to_dicts()})
+    people = shown(rows["subject_id"].n_unique())
+    return Summary({"people": people}, {"attrition": shown_attrition(attrition)})
+
+
+def shown_attrition(attrition: pl.DataFrame) -> Rows:
+    """As text, without the rules that removed nobody. One that removed few joins the next."""
+    (everyone, _, total), *rules = attrition.rows()
+    runs = merged((x for x in rules if x[1]), lambda run: sum(x[1] for x in run) >= FEWEST)
+    rows = [[everyone, "", shown(total)]]
+    for run in runs:
+        names, removed, remaining = zip(*run, strict=True)
+        rows.append(["; or ".join(names), shown(sum(removed)), shown(remaining[-1])])
+    left = attrition[-1, "remaining"]
+    if 0 < total - left < FEWEST:
+        rows[0][2] = _NOT_SHOWN
+    elif left < FEWEST <= total:
+        rows[-1][1] = _NOT_SHOWN
+    return [dict(zip(attrition.columns, row, strict=True)) for row in rows]

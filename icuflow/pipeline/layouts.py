@@ -1,6 +1,5 @@
 """Which tables and columns each kind of source has, from `sql/<kind>/layout.toml`."""
 
-import tomllib
 from functools import cache
 from typing import Literal
 
@@ -45,6 +44,26 @@ class Table(Settings):
         return self.item_column is not None or self.item_match == "column"
 
 
+class Starter(Settings):
+    """What `icuflow init` writes for a source."""
+
+    name: str
+    """Of its option, and of the source in the study."""
+    split: str
+    usual_path: str | None = None
+    """Makes it the source of a study for which no folder is given."""
+
+
+class OpenData(Settings):
+    """A data set that `icuflow fetch` can get from PhysioNet."""
+
+    project: str
+    credit: str
+    licence: str
+    files: tuple[str, ...] = ()
+    """By default, the tables that icuflow reads, as the publisher's checksums list them."""
+
+
 class Layout(Settings):
     title: str
     folder: str
@@ -70,18 +89,19 @@ class Layout(Settings):
     """Tables that only this kind's queries use, each with its description."""
     default_min_age: float = 18
     outcomes: tuple[str, ...] = ("hospital",)
+    starter: Starter | None = None
+    open_data: dict[str, OpenData] = {}
+    mended_since_format_1: dict[str, str] = {}
+    """By concept, a digest of the items in a bundle of that format, which today's replace."""
     needs: dict[str, tuple[str, ...]]
     """The tables behind each common table but `events`."""
     tables: dict[str, Table]
 
 
-@cache
 def source_kinds() -> list[str]:
-    return sorted(path.parent.name.replace("_", "-") for path in sql.FOLDER.glob("*/layout.toml"))
+    return list(sql.layouts())
 
 
 @cache
 def layout_of(source_kind: str) -> Layout:
-    folder = source_kind.replace("-", "_")
-    fields = tomllib.loads((sql.FOLDER / folder / "layout.toml").read_text(encoding="utf-8"))
-    return Layout(folder=folder, **fields)
+    return Layout(folder=source_kind.replace("-", "_"), **sql.layouts()[source_kind])

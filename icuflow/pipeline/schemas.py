@@ -1,5 +1,6 @@
 """The schema of each table that steps hand on or users read."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from icuflow.store.schema import Schema, Type
@@ -164,14 +165,14 @@ DAILY = Schema(
         "day_of_record": ("integer", "Days since the record's first"),
     },
 )
-_SCORED: dict[str, tuple[Type, str]] = {
+SCORED: dict[str, tuple[Type, str]] = {
     "model": ("text", "Its name in the study"),
     "source": EXAMPLES.columns["source"],
     "split": PARTITION.columns["split"],
 }
 PREDICTIONS = Schema(
     "a model's prediction for a patient whom it was not trained on",
-    _SCORED
+    SCORED
     | {
         "example_id": ("integer", "Of the source's examples"),
         "subject_id": ("id", "Text, if any source's ids are"),
@@ -179,17 +180,38 @@ PREDICTIONS = Schema(
     },
     is_open=True,
 )
+ESTIMATE: dict[str, tuple[Type, str]] = {
+    "value": ("number", "Empty if it cannot be estimated"),
+    "low": ("number", "Of its 95% interval"),
+    "high": ("number", "Of its 95% interval"),
+    "note": ("text", "Why a figure is missing"),
+}
 METRICS = Schema(
     "a metric of a model on a split",
-    _SCORED
-    | {
-        "metric": ("text", "Such as `auroc` or `mae`"),
-        "value": ("number", "Empty if it cannot be estimated"),
-        "low": ("number", "Of its 95% interval"),
-        "high": ("number", "Of its 95% interval"),
-        "note": ("text", "Why a figure is missing"),
-    },
+    {**SCORED, "metric": ("text", "Such as `auroc` or `mae`"), **ESTIMATE},
     is_open=True,
+)
+COVERAGE = Schema(
+    "an input",
+    {"concept": _CONCEPT, "share_of_cohort": ("number", "The examples that have a value")},
+)
+LEFT_OUT = Schema(
+    "an input's values near the windows that no example takes",
+    {
+        "concept": _CONCEPT,
+        "in_the_day_before": ("integer", "Measured in the day before the look-back"),
+        "known_too_late": ("integer", "Measured in the window, but filed after it"),
+        "replaced": ("integer", "Revised before the prediction time"),
+    },
+    is_optional=True,
+)
+ROW_COUNTS = Schema(
+    "a raw table",
+    {
+        "table": ("text", "Its name"),
+        "rows": ("integer", "In your files"),
+        "published_rows": ("integer", "In the release, if that is known"),
+    },
 )
 
 
@@ -206,3 +228,21 @@ def observations(key: str, unit: str) -> Schema:
         "value": _VALUE,
     }
     return Schema("a value that an example's inputs are made from", columns)
+
+
+def nodes(key: str) -> Schema:
+    statistics = ("last", "mean", "std", "min", "max")
+    columns: dict[str, tuple[Type, str]] = {
+        key: ("integer", "The example's id"),
+        "concept": _CONCEPT,
+        "node_type": ("text", "`vital` or `lab_event`"),
+        **dict.fromkeys(statistics, ("number", "Of its values")),
+        "count": ("integer", "Of its values"),
+        "elapsed": ("list", "Each edge's time since the window's start"),
+        "values": ("list", "Each edge's value"),
+    }
+    return Schema("a variable's node in an example's graph", columns)
+
+
+def as_files(tables: Mapping[str, Schema]) -> dict[str, Schema]:
+    return {f"{name}.parquet": schema for name, schema in tables.items()}

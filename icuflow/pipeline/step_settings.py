@@ -1,6 +1,6 @@
 """The groups of settings that plans hand to steps. Importing them loads no library."""
 
-from typing import TypedDict
+from typing import Any, TypedDict
 
 
 class Screening(TypedDict):
@@ -70,3 +70,10 @@ class Wording(TypedDict):
     inputs: str
     """With `{variables}` for their number."""
     warning: str | None
+
+
+class Query(TypedDict):
+    name: str
+    parameters: dict[str, Any]
+    tables: dict[str, str]
+    """SQL in the place of some tables that it reads."""

@@ -26,6 +26,8 @@ from icuflow.store.step import (
 )
 from icuflow.store.workspace import Workspace
 
+_PUBLISHED = "published"
+
 
 class BrokenRule(UserError):
     def __init__(self, check: Check) -> None:
@@ -81,7 +83,7 @@ class Builder:
                 raise UserError(f"{', '.join(stamps)} changed while being read. Run again.")
             _enforce(summary.checks)
             written = sorted(path for path in draft.rglob("*") if path.is_file())
-            published = {path.relative_to(draft).as_posix(): _describe(path) for path in written}
+            published = {path.relative_to(draft).as_posix(): describe(path) for path in written}
             summary.checks.extend(_enforce(_check_schemas(step, draft, published)))
             self._publish(step, draft, published)
         finally:
@@ -96,6 +98,9 @@ class Builder:
             lineage=self._lineage(step, recipe, library_versions(), summary),
         )
         self.workspace.record(step, manifest)
+        if resume.exists():
+            (resume / _PUBLISHED).touch()
+        self.workspace.forced(step).unlink(missing_ok=True)
 
     def _paths(self, given: Step | RawTable | Mapping[str, Step | RawTable]) -> Any:
         if isinstance(given, Mapping):
@@ -106,8 +111,10 @@ class Builder:
         settings = {k: v for k, v in recipe.settings.items() if k not in step.additive}
         parents = step.given_as(role for role in step.call.inputs if role not in step.additive)
         key = files.digest_of([recipe.code, settings, [recipe.inputs[p.name] for p in parents]])
-        folder = self.workspace.internal / "resume" / step.name / key
-        for outdated in set(folder.parent.glob("*")) - {folder}:
+        folder = self.workspace.resume(step) / key
+        # Whoever deletes a finished output wants its work done again.
+        was_deleted = (folder / _PUBLISHED).exists() and not self.workspace.stored_manifest(step)
+        for outdated in set(folder.parent.glob("*")) - (set() if was_deleted else {folder}):
             shutil.rmtree(outdated)
         return folder
 
@@ -115,7 +122,6 @@ class Builder:
         """Until the new manifest follows, the old one disowns these files: a kill is safe."""
         previous, output = self.workspace.stored_manifest(step), self.workspace.root / step.output
         outdated = {self.workspace.root / name for name in (previous.files if previous else ())}
-        outdated |= {path for path in output.rglob("*") if path.is_file()} - {manifest_path(output)}
         for name in names:
             target = self.workspace.root / name
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -157,6 +163,8 @@ def _check_schemas(step: Step, draft: Path, described: dict[str, dict[str, Any]]
     faults, repeats = [], []
     for name, schema in step.schemas.items():
         file = Path(step.output).with_name(name)
+        if schema.is_optional and file.as_posix() not in described:
+            continue
         faults += [f"{name}: {x}" for x in schema.faults(described[file.as_posix()]["schema"])]
         if not faults and schema.key and (count := count_bad_keys(draft / file, schema.key)):
             origin = ", ".join(parent.name.rpartition("/")[2] for parent in step.parents)
@@ -173,7 +181,7 @@ def _stamps(step: Step) -> dict[str, str]:
     return {table.name: files.stamp(table.locate()) for table in raw_tables([step])}
 
 
-def _describe(path: Path) -> dict[str, Any]:
+def describe(path: Path) -> dict[str, Any]:
     files.flush(path)
     checksum = files.sha256(path)
     described = {

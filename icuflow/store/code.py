@@ -1,19 +1,36 @@
 """Which code a step runs, and a digest of each file that ignores comments and layout."""
 
 import ast
+import hashlib
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.util import resolve_name
 from pathlib import Path
 
 from icuflow import sql
-from icuflow.files import digest_of
+from icuflow.files import digest_of, read_json, write_json
 from icuflow.store.step import Step
 
 PACKAGE = sql.FOLDER.parent
 # The store decides when steps run, never what they compute.
 _NOT_PART_OF_RESULTS = ("icuflow.store", "icuflow.errors", "icuflow.files")
+_PARSER = hashlib.sha256(Path(__file__).read_bytes()).digest()
+_parsed: dict[str, tuple[str, list[str]]] = {}
+_remembered: dict[str, tuple[str, list[str]]] = {}
+
+
+@contextmanager
+def remembering_digests(file: Path) -> Iterator[None]:
+    """Parsing all the code would be half of a `status`, so the results are kept by content."""
+    known = {}
+    with suppress(OSError, ValueError):
+        _remembered.update(known := read_json(file))
+    yield
+    if _parsed.keys() - known.keys() and file.parent.is_dir():
+        with suppress(OSError):
+            write_json(file, known | _parsed)
 
 
 def code_digests(step: Step) -> dict[str, str]:
@@ -54,7 +71,17 @@ def module_files(root: Path, modules: list[str]) -> list[Path]:
 def _read(file: Path) -> tuple[str, list[Path]]:
     if file.suffix != ".py":
         return digest_of(re.sub(r"(?m)^ *--.*\n", "", file.read_text(encoding="utf-8")))[:16], []
-    tree = ast.parse(file.read_bytes())
+    source = file.read_bytes()
+    key = hashlib.sha256(_PARSER + source).hexdigest()
+    if key not in _parsed:
+        _parsed[key] = _remembered.get(key) or _parse(source)
+    digest, modules = _parsed[key]
+    return digest, module_files(PACKAGE.parent, modules)
+
+
+def _parse(source: bytes) -> tuple[str, list[str]]:
+    """The digest, and the modules of ours that it imports."""
+    tree = ast.parse(source)
     for node in _statements(tree):
         if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
             node.body = [statement for statement in node.body if not _is_docstring(statement)]
@@ -63,7 +90,7 @@ def _read(file: Path) -> tuple[str, list[Path]]:
         for module in _imports(tree, package=None)
         if module.startswith("icuflow.") and not module.startswith(_NOT_PART_OF_RESULTS)
     ]
-    return digest_of(ast.unparse(tree))[:16], module_files(PACKAGE.parent, ours)
+    return digest_of(ast.unparse(tree))[:16], ours
 
 
 _read_once = cache(_read)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-Type = Literal["id", "integer", "number", "text", "boolean", "time", "date"]
+Type = Literal["id", "integer", "number", "text", "boolean", "time", "date", "list"]
 _DUCKDB_TYPES = {
     "id": ("BIGINT", "VARCHAR"),
     "integer": ("BIGINT", "INTEGER", "UINTEGER", "TINYINT"),
@@ -13,6 +13,7 @@ _DUCKDB_TYPES = {
     "boolean": ("BOOLEAN",),
     "time": ("TIMESTAMP",),
     "date": ("DATE",),
+    "list": ("DOUBLE[]", "BIGINT[]"),
 }
 
 
@@ -25,6 +26,8 @@ class Schema:
     key: str | None = None
     is_open: bool = False
     """Whether the table may have further columns."""
+    is_optional: bool = False
+    """Whether a step may leave the table out."""
 
     def having(self, **columns: tuple[Type, str]) -> Schema:
         return replace(self, columns={**self.columns, **columns})

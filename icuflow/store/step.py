@@ -105,6 +105,10 @@ class Step:
         return cast(Path, self)
 
     @property
+    def main_schema(self) -> Schema | None:
+        return self.schemas.get(Path(self.output).name)
+
+    @property
     def all_checks(self) -> tuple[str, ...]:
         return (*self.checks, *["matches_schema", "key_is_unique"] * bool(self.schemas))
 

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from icuflow import files
 from icuflow.errors import UserError
+from icuflow.store.code import remembering_digests
 from icuflow.store.manifest import Manifest, Recipe, read_manifest
 from icuflow.store.step import RawTable, Step, raw_tables, with_ancestors
 
@@ -42,12 +43,25 @@ class Workspace:
         self.temporary = self.internal / "temporary"
         self._current: dict[Step, Manifest] = {}
         self._marker = root / "workspace.json"
-        if self._marker.exists() and files.read_json(self._marker)["format"] > FORMAT:
-            raise UserError(f"{root} was made by a later icuflow. Upgrade to open it.")
+        try:
+            self.about = dict(files.read_json(self._marker))
+            if self.about["format"] > FORMAT:
+                raise UserError(f"{root} was made by a later icuflow. Upgrade to open it.")
+        except FileNotFoundError, NotADirectoryError:
+            self.about = {}
+        except ValueError, TypeError, KeyError:
+            advice = "Delete that file" if self.internal.is_dir() else "Name another workspace"
+            raise UserError(f"{self._marker} is damaged, or not icuflow's. {advice}.") from None
 
-    def create(self) -> None:
-        if self._marker.exists():
-            return
+    def create(self, **about: str) -> None:
+        """`workspace.json` keeps `about`."""
+        if not self.about:
+            self._make_private()
+        if self.about != (about_now := self.about | {"format": FORMAT, **about}):
+            files.write_json(self._marker, about_now)
+            self.about = about_now
+
+    def _make_private(self) -> None:
         # We change the folder's permissions and hide it from git, so it must be ours alone.
         names = {path.name for path in self.root.glob("*")} - {".DS_Store"}
         if names and self.internal.name not in names:
@@ -55,7 +69,6 @@ class Workspace:
         self.internal.mkdir(parents=True, exist_ok=True)
         self.root.chmod(0o700)
         (self.root / ".gitignore").write_text("*\n")
-        files.write_json(self._marker, {"format": FORMAT})
 
     @contextmanager
     def locked(self, on_wait: Callable[[], None]) -> Iterator[None]:
@@ -72,10 +85,15 @@ class Workspace:
         finally:
             lock.release()
 
-    def is_busy(self) -> bool:
+    def unless_busy(self, work: Callable[[], None]) -> bool:
+        """Does the work under the lock if that is free, and says whether it was."""
         with suppress(Timeout), FileLock(self.internal / "lock", blocking=False):
-            return False
-        return True
+            work()
+            return True
+        return False
+
+    def is_busy(self) -> bool:
+        return not self.unless_busy(lambda: None)
 
     def raw_version(self, table: RawTable) -> str:
         """The SHA-256 of the table's file. It is read again only after a write to it."""
@@ -114,7 +132,8 @@ class Workspace:
 
     def survey(self, steps: list[Step]) -> dict[Step, Status]:
         """The status of each step. Give them parents first, with all their ancestors."""
-        return {step: self._status(step) for step in steps}
+        with remembering_digests(self.internal / "code.json"):
+            return {step: self._status(step) for step in steps}
 
     def prepare(self, steps: list[Step]) -> dict[Step, Status]:
         """A survey that raises for a missing file or a bad setting now, before any work."""
@@ -135,6 +154,19 @@ class Workspace:
     def path(self, step: Step) -> Path:
         return self.root / step.output
 
+    def resume(self, step: Step) -> Path:
+        return self.internal / "resume" / step.name
+
+    def forced(self, step: Step) -> Path:
+        """While this file exists, the step is out of date."""
+        return self.internal / "forced" / f"{step.name}.txt"
+
+    def force(self, step: Step) -> None:
+        """Call it while holding the lock, before any survey."""
+        shutil.rmtree(self.resume(step), ignore_errors=True)
+        self.forced(step).parent.mkdir(parents=True, exist_ok=True)
+        self.forced(step).touch()
+
     def _status(self, step: Step) -> Status:
         if step in self._current:
             return Status("up to date", notes=tuple(self._current[step].summary.notes))
@@ -147,7 +179,7 @@ class Workspace:
             for p in step.parents
         }
         reasons = Recipe.of(step, versions).changes_since(stored.recipe) + self._damage(stored)
-        if reasons:
+        if reasons := reasons + ["forced"] * self.forced(step).exists():
             return Status("will run", tuple(reasons))
         if awaited:
             return Status("may run", (f"after {', '.join(p.name for p in awaited)}",))

@@ -1,7 +1,6 @@
 """What the kidney tasks have in common."""
 
 from icuflow.pipeline import schemas
-from icuflow.pipeline.concepts.dictionary import condition_sets
 from icuflow.store.step import LITTLE, Step, call, paths
 from icuflow.store.wiring import unimported
 from icuflow.tasks.planner import PlannedSource, TaskPlanner
@@ -26,7 +25,7 @@ def has_diagnoses(source: PlannedSource) -> bool:
 
 def flags(planner: TaskPlanner) -> list[str]:
     """The conditions that are inputs."""
-    return list(condition_sets()) if "diagnoses" in planner.trained_on.traits.needs else []
+    return planner.conditions if "diagnoses" in planner.trained_on.traits.needs else []
 
 
 def daily_table(planner: TaskPlanner, source: PlannedSource, other_aggregate: str) -> Step:

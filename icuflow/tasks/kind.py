@@ -27,6 +27,8 @@ class TaskKind(TaskSettings):
     LABEL_CONCEPTS: ClassVar[tuple[str, ...]] = ()
     LABEL_SETTINGS: ClassVar[tuple[str, ...]] = ()
     """Those that a bundle leaves out, since new patients have no label."""
+    SELECTION: ClassVar[str | None] = None
+    """The setting that holds a user's own SQL for the cohort."""
 
     @abstractmethod
     def prepare(self, planner: TaskPlanner) -> Prepared:

@@ -1,10 +1,10 @@
 """The steps that every kind of task has, and what its own planning starts from."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from icuflow.pipeline import schemas
-from icuflow.pipeline.concepts.dictionary import Concept
+from icuflow.pipeline.concepts.dictionary import Concept, built_in
 from icuflow.pipeline.sources.source_settings import Source
 from icuflow.pipeline.step_settings import Choice, Grid, Screening, Split
 from icuflow.store.schema import Schema
@@ -29,6 +29,7 @@ class PlannedSource:
     settings: Source
     tables: dict[str, Step]
     """Its common tables."""
+    staged: dict[str, Step]
     has_labels: bool
     _shared: list[Step] = field(default_factory=list)
 
@@ -72,6 +73,10 @@ class Prepared:
     audit: Step | None = None
     """Tables for the task's own section of the report."""
     section: TaskSection | None = None
+    selection: Step | None = None
+    """For new patients: the `stay_id`s that the user's own rule for the cohort would take."""
+    step_width: float | None = None
+    """Lets a bundle refuse a record that spans few steps, if no rule of the cohort judges that."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +87,7 @@ class TaskPlanner:
     sources: list[PlannedSource]
     """The one to train on, if any, comes first."""
     dictionary: dict[str, Concept]
+    conditions: list[str]
     inputs: list[str] | None
     """With none, all that a user's table holds but the `excluded`."""
     excluded: list[str]
@@ -103,6 +109,26 @@ class TaskPlanner:
     @property
     def zero_filled(self) -> list[str]:
         return self.volumes if self.task.volume_fill == "zero" else []
+
+    @property
+    def labs(self) -> list[str]:
+        return [name for name, concept in self.concepts.items() if concept.kind == "lab"]
+
+    @property
+    def units(self) -> dict[str, dict[str, Any]]:
+        """What each concept's unit is judged by."""
+        keys = {"unit", "other_units", "usual"}
+        return {name: concept.model_dump(include=keys) for name, concept in self.concepts.items()}
+
+    def fixed_units(self, source: PlannedSource) -> list[str]:
+        """A database's items are in our units, unless the study has changed what those are."""
+        ours = {} if source.settings.layout.names_own_concepts else built_in()
+        changed = [
+            name
+            for name, c in self.concepts.items()
+            if name in ours and ours[name]["unit"] != c.unit
+        ]
+        return [name for name in self.concepts if ours and name not in changed]
 
     def trains_on(self, source: PlannedSource) -> bool:
         return source.name == self.task.source
@@ -157,7 +183,7 @@ class TaskPlanner:
             does,
             layer="cohort",
             schema=schemas.EXAMPLES,
-            schemas={f"{name}.parquet": schema for name, schema in beside.items()},
+            schemas=schemas.as_files(beside),
             sql=(*sql, "macros"),
         )
 
@@ -180,7 +206,7 @@ class TaskPlanner:
             ),
             name=f"{source.name}/cohort",
             layer="cohort",
-            schema=schemas.PARTITION,
+            schemas=schemas.as_files(dict.fromkeys(["partition", "cohort"], schemas.PARTITION)),
             needs=LITTLE,
             sql=("splits/partition",),
             checks=("splits_are_disjoint",),
@@ -196,8 +222,6 @@ class TaskPlanner:
         after: tuple[Step, ...] = (),
     ) -> dict[str, Step]:
         """The imputer is fitted on the table called `grid`."""
-        if self.bundled:
-            return self.bundled
         scaling = self.step(
             "preprocessing/scaling.json",
             "Percentiles, means and deviations of the training patients.",

@@ -9,7 +9,7 @@ from pydantic import Field
 from icuflow.outcomes.binary import BINARY
 from icuflow.outcomes.outcome import Outcome
 from icuflow.pipeline import schemas
-from icuflow.pipeline.step_settings import Gate, Grid
+from icuflow.pipeline.step_settings import Gate, Grid, Query
 from icuflow.store.step import Call, Step, call, paths
 from icuflow.store.wiring import unimported
 from icuflow.tasks.kind import TaskKind
@@ -40,6 +40,11 @@ class WindowedTask(TaskKind):
 
     @abstractmethod
     def plan_examples(self, planner: TaskPlanner, source: PlannedSource) -> Step: ...
+
+    def candidates(self, planner: TaskPlanner, source: PlannedSource) -> Query | None:
+        """If one query over `patients`, `stays` and `events` gives new patients' candidates, and
+        `observe` is as here, then `predict_frames` can score a few patients in memory."""
+        return None
 
     @property
     def categories(self) -> list[str]:
@@ -86,6 +91,9 @@ class WindowedTask(TaskKind):
                 "Each value of an example's window that was known when the window ended.",
                 does,
                 schema=schemas.observations(grid["key"], grid["unit"]),
+                schemas=schemas.as_files(
+                    {"coverage": schemas.COVERAGE, "left_out": schemas.LEFT_OUT}
+                ),
                 sql=sql,
                 checks=("concepts_are_observed",),
             )
@@ -104,27 +112,41 @@ class WindowedTask(TaskKind):
             )
             tables[source.name] = {"observations": observations, "grid": table}
         first = planner.sources[0].name
-        check = planner.step(
-            "preprocessing/single_inputs.json",
-            "Inputs that give the label away by themselves.",
-            call(
-                check_single_inputs,
-                partition=partitions[first].path,
-                observations=tables[first]["observations"].path,
-                trusted=[*self.trusted_inputs],
-                defined=sorted(planner.concepts.keys() & set(self.trusted_inputs)),
-                may_leak=self.may_leak,
-            ),
-            checks=("no_input_gives_the_label_away",),
-        )
-        fitted = planner.preprocessing(
-            partitions[first], tables[first], training_values, sample_steps, after=(check,)
+        fitted = planner.bundled or planner.preprocessing(
+            partitions[first],
+            tables[first],
+            training_values,
+            sample_steps,
+            after=(self._leak_check(planner, partitions[first], tables[first]["observations"]),),
         )
         tensors = {n: self._tensors(planner, n, partitions[n], tables[n] | fitted) for n in tables}
         values = {name: made["observations"] for name, made in tables.items()}
         for_users = [made[kind] for made in tensors.values() for kind in ("hourly", "graphs")]
         return Prepared(
-            by_source, partitions, values, tensors, fitted, grid, self.folds, for_users=for_users
+            by_source,
+            partitions,
+            values,
+            tensors,
+            fitted,
+            grid,
+            self.folds,
+            for_users=for_users,
+            step_width=grid["width"],
+        )
+
+    def _leak_check(self, planner: TaskPlanner, partition: Step, observations: Step) -> Step:
+        return planner.step(
+            "preprocessing/single_inputs.json",
+            "Inputs that give the label away by themselves.",
+            call(
+                check_single_inputs,
+                partition=partition.path,
+                observations=observations.path,
+                trusted=[*self.trusted_inputs],
+                defined=sorted(planner.concepts.keys() & set(self.trusted_inputs)),
+                may_leak=self.may_leak,
+            ),
+            checks=("no_input_gives_the_label_away",),
         )
 
     def _tensors(
@@ -132,7 +154,6 @@ class WindowedTask(TaskKind):
     ) -> dict[str, Step]:
         grid, given = self.grid(), paths(steps)
         partition, observations, scaling = split.path, given["observations"], given["scaling"]
-        labs = [name for name, concept in planner.concepts.items() if concept.kind == "lab"]
         return {
             "hourly": planner.step(
                 f"{source}/{grid['stem']}.pt",
@@ -157,10 +178,11 @@ class WindowedTask(TaskKind):
                     partition=partition,
                     observations=observations,
                     scaling=scaling,
-                    labs=labs,
+                    labs=planner.labs,
                     categories=self.categories,
                     grid=grid,
                 ),
+                schemas={"graphs.parquet": schemas.nodes(grid["key"])},
             ),
             "summary": planner.step(
                 f"{source}/summary.pt",

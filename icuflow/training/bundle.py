@@ -1,9 +1,9 @@
 """A model bundle: a folder of JSON and plain arrays, with no pickle and no patient rows."""
 
+import io
 import json
-import shutil
 import zipfile
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,15 +13,19 @@ import torch
 from pydantic import TypeAdapter, ValidationError
 
 from icuflow.errors import UserError
-from icuflow.files import read_json
 from icuflow.models.catalog import Entry, Family
 from icuflow.models.contract import Model
 from icuflow.models.devices import chosen_device
 from icuflow.models.inputs import Inputs
 from icuflow.models.tensor_file import TensorFile
+from icuflow.models.validation_metrics import scores_of
+from icuflow.pipeline.profiles.profile import Profile
 from icuflow.pipeline.settings import explain, require_known
+from icuflow.pipeline.small_cells import FEWEST
+from icuflow.training.bundle_files import FORMAT, Files, damaged, read_files, write_files
+from icuflow.training.model_card import model_card
 
-FORMAT = 2
+_NOT_SAVED = ("folder", "files", "device")
 
 
 def parse_settings(kind: type[Model], given: dict[str, Any], location: tuple[str, ...] = ()) -> Any:
@@ -40,7 +44,10 @@ def parse_settings(kind: type[Model], given: dict[str, Any], location: tuple[str
 
 @dataclass(frozen=True)
 class Bundle:
+    """A snapshot: it holds its files' content, and never looks at the folder again."""
+
     folder: Path
+    files: Files = field(repr=False)
     family: Family
     model: str
     settings: dict[str, Any]
@@ -54,43 +61,51 @@ class Bundle:
     device: str = "cpu"
     """Where networks score."""
 
-    def write(self) -> None:
-        saved = asdict(self)
-        del saved["folder"], saved["device"]
-        (self.folder / "bundle.json").write_text(json.dumps(saved, indent=1))
+    def write(self, title: str, figures: dict[str, float]) -> None:
+        """The title and the held-out figures are for its model card."""
+        saved = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in _NOT_SAVED}
+        about, profile = self.document("definitions")["about"], Profile.of(self.document("profile"))
+        texts = {
+            "bundle.json": json.dumps(saved, indent=1),
+            "model-card.md": model_card(title, about, profile, figures),
+        }
+        write_files(self.folder, self.files | {name: x.encode() for name, x in texts.items()})
 
     @classmethod
     def read(cls, folder: Path, device: str = "cpu") -> Bundle:
+        return cls._of(folder, read_files(folder), device)
+
+    @classmethod
+    def _of(cls, folder: Path, files: Files, device: str) -> Bundle:
         try:
-            saved = json.loads((folder / "bundle.json").read_bytes())
-            if saved["format"] > FORMAT:
-                raise UserError(f"{folder} was made by a later icuflow. Upgrade to open it.")
-            return cls(folder, **saved, device=device)
-        except FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError:
-            raise UserError(
-                f"{folder} is not a whole bundle. A workspace has them in tasks/TASK/models/."
-            ) from None
+            return cls(folder, files, **json.loads(files["bundle.json"]), device=device)
+        except ValueError, KeyError, TypeError:
+            raise damaged(folder / "bundle.json") from None
 
     @cached_property
     def parts(self) -> dict[str, Bundle]:
         """The models of an ensemble, or else this one alone."""
         if self.model != "ensemble":
             return {self.folder.name: self}
-        return {name: Bundle.read(self.folder / name, self.device) for name in self.members}
+        split = [(*path.partition("/"), content) for path, content in self.files.items()]
+        return {
+            name: self._of(
+                self.folder / name, {x[2]: x[3] for x in split if x[0] == name}, self.device
+            )
+            for name in self.members
+        }
 
-    def preprocessing(self) -> dict[str, Any]:
-        """Its `definitions`, its `scaling` and any `imputer`, in the bundle's own format."""
-        found = {}
-        for name in ("definitions", "scaling", "imputer"):
-            paths = [part.folder / f"{name}.json" for part in self.parts.values()]
-            for path in [path for path in paths if path.exists()][:1]:
-                try:
-                    found[name] = read_json(path)
-                except ValueError:
-                    raise UserError(f"{path} is damaged.") from None
-            if name not in found and name != "imputer":
-                raise UserError(f"The bundle {self.folder} lacks {name}.json.")
-        return found
+    def has(self, document: str) -> bool:
+        return any(f"{document}.json" in part.files for part in self.parts.values())
+
+    def document(self, name: str) -> Any:
+        """Such as its `definitions` or `scaling`, in the bundle's own format."""
+        file, parts = f"{name}.json", self.parts.values()
+        holder = next((part for part in parts if file in part.files), self)
+        try:
+            return json.loads(holder.files[file])
+        except ValueError, KeyError:
+            raise damaged(holder.folder / file) from None
 
     @property
     def entry(self) -> Entry:
@@ -101,19 +116,26 @@ class Bundle:
         return self.entry.representation
 
     @cached_property
+    def contents(self) -> tuple[type[Model], list[dict[str, np.ndarray]]]:
+        """Of a single model: its class, and each seed's arrays."""
+        states = []
+        for member in self.members:
+            try:
+                states.append(dict(np.load(io.BytesIO(self.files[member]), allow_pickle=False)))
+            except KeyError, ValueError, EOFError, OSError, zipfile.BadZipFile:
+                raise damaged(self.folder / member) from None
+        return self.entry.load(), states
+
+    @cached_property
     def _loaded(self) -> list[Model]:
         return []
 
     def fits(self, example: Inputs) -> list[Model]:
-        """One for each seed, loaded on first use. The example gives the sizes."""
-        kind = self.entry.load()
-        for member in self.members[len(self._loaded) :]:
+        """One for each seed, made on first use. The example gives the sizes."""
+        kind, states = self.contents
+        for state in states[len(self._loaded) :]:
             model = kind(parse_settings(kind, self.settings), example.first())
-            try:
-                with np.load(self.folder / member, allow_pickle=False) as state:
-                    model.restore(state)
-            except FileNotFoundError, ValueError, EOFError, zipfile.BadZipFile:
-                raise UserError(f"{self.folder / member} is missing or damaged.") from None
+            model.restore(state)
             if isinstance(model, torch.nn.Module) and model.can_use_gpu:
                 model.to(chosen_device(self.device))
             self._loaded.append(model)
@@ -135,13 +157,11 @@ class Bundle:
         return np.concatenate(rows), torch.cat(outputs).numpy()
 
 
-def write_ensemble(
-    folder: Path,
-    members: dict[str, Path],
-    calibration: dict[str, Any],
-    weights: list[float],
-) -> None:
-    for name, member in members.items():
-        shutil.copytree(member, folder / name, ignore=shutil.ignore_patterns("manifest.json", ".*"))
-    family, settings = Bundle.read(member).family, {"weights": weights}
-    Bundle(folder, family, "ensemble", settings, list(members), calibration=calibration).write()
+def held_out_figures(outputs: np.ndarray, label: np.ndarray, people: int) -> dict[str, float]:
+    """There are none for so few patients that their number could be worked out."""
+    if (people if label.ndim > 1 else min(label.sum(), len(label) - label.sum())) < FEWEST:
+        return {}
+    scores = scores_of(torch.tensor(outputs), torch.tensor(label))
+    if label.ndim > 1:
+        return {"Mean absolute error, in standard deviations": scores["validation_loss"]}
+    return {"AUROC": scores["validation_auroc"]}

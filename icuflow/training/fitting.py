@@ -1,7 +1,6 @@
 """Trains a model once for each seed, and writes its bundle. A finished fit is never redone."""
 
 import json
-import shutil
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -16,7 +15,7 @@ from icuflow.models.inputs import Examples
 from icuflow.models.tensor_file import TensorFile
 from icuflow.pipeline.splits.partition import FOLDS
 from icuflow.store.step import Build, Summary
-from icuflow.training.bundle import Bundle, parse_settings
+from icuflow.training.bundle import Bundle, held_out_figures, parse_settings
 from icuflow.training.fit_runner import FitRunner
 
 
@@ -66,23 +65,29 @@ def fit_model(
     jobs = [runner.job(chosen, seed, turn % turns) for turn, seed in enumerate(seeds)]
     trained = runner.run(jobs, "training")
 
-    files = [f"seed-{job.seed}.npz" for job in jobs]
-    for job, file in zip(jobs, files, strict=True):
-        shutil.copy(job.weights, build.out / file)
-    for path in preprocessing.values():
-        shutil.copy(path, build.out)
-    held = [job.fold for job in jobs]
-    bundle = Bundle(
-        build.out, family, model, asdict(chosen), files, seeds, held, device=build.device
-    )
-    rows, outputs = bundle.held_out(data)
-    calibration = calibrator.fit(data, rows, outputs, **calibration_settings)
-    replace(bundle, calibration=calibration).write()
-
     curves = [{"seed": job.seed, **row} for job in jobs for row in job.record["curve"]]
     names = [*data.contents["variables"], *data.contents["static_names"]]
     findings = {"features": names, "curves": curves, **reasons, **jobs[0].record["findings"]}
-    (build.out / "findings.json").write_text(json.dumps(findings))
+    weights = {f"seed-{job.seed}.npz": job.weights.read_bytes() for job in jobs}
+    files = weights | {path.name: path.read_bytes() for path in preprocessing.values()}
+    files["findings.json"] = json.dumps(findings).encode()
+    held = [job.fold for job in jobs]
+    bundle = Bundle(
+        build.out,
+        files,
+        family,
+        model,
+        asdict(chosen),
+        [*weights],
+        seeds,
+        held,
+        device=build.device,
+    )
+    rows, outputs = bundle.held_out(data)
+    calibration = calibrator.fit(data, rows, outputs, **calibration_settings)
+    people = len({data.contents["subject_id"][row] for row in rows})
+    figures = held_out_figures(outputs, data.at(rows).label.numpy(), people)
+    replace(bundle, calibration=calibration).write(runner.model.title, figures)
     facts = {"seeds trained": trained, "seeds reused": len(jobs) - trained}
     return Summary({**facts, "device": jobs[0].record["device"]}, {"learning curves": curves})
 

@@ -9,12 +9,11 @@ import torch
 from icuflow.models.explanations import influence, observations
 from icuflow.models.inputs import Graphs, Hourly
 from icuflow.models.tensor_file import TensorFile
+from icuflow.pipeline.small_cells import FEWEST
 from icuflow.store.step import Build, Summary
 from icuflow.training.bundle import Bundle
 
 _MOST_PATIENTS = 200
-# An average over fewer would say too much about each.
-_FEWEST_PATIENTS = 5
 
 
 def explain_cohort(build: Build, bundle: Path, tensors: Path) -> Summary:
@@ -22,7 +21,7 @@ def explain_cohort(build: Build, bundle: Path, tensors: Path) -> Summary:
     data = TensorFile(tensors, model.representation)
     inputs = data.examples("test").at_most(_MOST_PATIENTS).inputs
     found: dict[str, Any] = {"patients": 0, "deletions": []}
-    if len(inputs) >= _FEWEST_PATIENTS:
+    if len(inputs) >= FEWEST:
         explain: Any = _of_graphs if isinstance(inputs, Graphs) else _of_sequences
         sizes, attention, deletions = explain(model.fits(inputs), inputs)
         names = [*data.contents["variables"], *data.contents["static_names"]]
@@ -37,7 +36,7 @@ def explain_cohort(build: Build, bundle: Path, tensors: Path) -> Summary:
         {name: cell if name == "deleted" else cell["value"] for name, cell in row.items()}
         for row in found["deletions"]
     ]
-    return Summary({"patients": found["patients"]}, {"change in the logit, by rank": rows})
+    return Summary(tables={"change in the logit, by rank": rows})
 
 
 def _shares(sizes: torch.Tensor) -> list[float]:

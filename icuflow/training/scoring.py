@@ -10,9 +10,10 @@ import polars as pl
 
 from icuflow.models.tensor_file import TensorFile
 from icuflow.pipeline.evaluation.bootstrap import labelled
-from icuflow.pipeline.evaluation.results import HEADLINES, beside
+from icuflow.pipeline.evaluation.results import beside, headlines
 from icuflow.store.step import Build, Summary
-from icuflow.training.bundle import Bundle, write_ensemble
+from icuflow.training.bundle import Bundle
+from icuflow.training.bundle_files import Files, write_files
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Blend:
     weights: dict[str, float]
     """By member. A model that is not named is left out."""
     calibration: dict[str, Any]
+    figures: dict[str, float]
+    """On held-out patients, for the model card."""
 
 
 class Scorer(ABC):
@@ -83,8 +86,23 @@ def fit_ensemble(
     build: Build, scorer: Scorer, bundles: dict[str, Path], scores: dict[str, Path]
 ) -> Summary:
     blend = scorer.blend(bundles, scores)
-    members = {name: bundles[name] for name in blend.weights}
-    write_ensemble(build.out, members, blend.calibration, list(blend.weights.values()))
+    members = {name: Bundle.read(bundles[name]) for name in blend.weights}
+    files: Files = {}
+    for name, member in members.items():
+        write_files(build.out / name, member.files)  # so that each is a bundle by itself
+        files |= {f"{name}/{file}": content for file, content in member.files.items()}
+    settings = {"weights": list(blend.weights.values())}
+    ensemble = Bundle(
+        build.out,
+        files,
+        member.family,
+        "ensemble",
+        settings,
+        [*members],
+        calibration=blend.calibration,
+    )
+    titles = ", ".join(member.entry.title for member in members.values())
+    ensemble.write(f"an ensemble of {titles}", blend.figures)
     return Summary({f"weight of {name}": weight for name, weight in blend.weights.items()})
 
 
@@ -120,6 +138,8 @@ def _publish(
     metrics = labelled(found, model=name, source=source)
     metrics.write_parquet(beside(build.out, "metrics"))
     keys = found.columns[: found.get_column_index("metric") + 1]
-    headlines = metrics.filter(pl.col("metric").is_in(HEADLINES))
-    facts = headlines.drop_nulls("value").select(pl.concat_str(keys, separator=" "), "value")
-    return Summary(dict(facts.rows()), {"metrics": headlines.to_dicts()})
+    rows = headlines(metrics)
+    facts = {
+        " ".join(str(x[key]) for key in keys): x["value"] for x in rows if x["value"] is not None
+    }
+    return Summary(facts, {"metrics": rows})

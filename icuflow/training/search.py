@@ -142,8 +142,10 @@ def _draw(
         drawn.append(values)
         train = runner.data.examples("train")
         candidate, _ = kind.design(candidate, train, runner.try_out)
-        job = runner.job(candidate, seed=0)
-        wave.append((trial, replace(job, is_hopeless=_Pruner(copy.deepcopy(trial)))))
+        job, pruner = runner.job(candidate, seed=0), _Pruner(copy.deepcopy(trial))
+        # A design may have tried these very settings, but that fit has no validation scores.
+        weights = job.weights.with_stem(f"{job.weights.stem}-trial")
+        wave.append((trial, replace(job, weights=weights, is_hopeless=pruner)))
         if len(wave) == _WAVE:
             break
     study.sampler = informed

@@ -1,47 +1,53 @@
 """Brings what an earlier release wrote into a bundle to today's format."""
 
+from dataclasses import asdict
 from typing import Any
 
 from icuflow.files import digest_of
+from icuflow.pipeline.concepts.dictionary import condition_sets
+from icuflow.pipeline.layouts import layout_of, source_kinds
+from icuflow.pipeline.profiles.profile import Profile
 from icuflow.tasks.kind import task_kinds
 
-# By concept and source, a digest of the items that 0.1.0 read, where ours have been mended since.
-_ITEMS_OF_FORMAT_1 = {
-    ("heart_rate", "eicu"): "2bdc4227",
-    ("systolic_arterial", "eicu"): "16e74c8d",
-    ("diastolic_arterial", "eicu"): "161cfa70",
-    ("mean_arterial", "eicu"): "3ab116e1",
-    ("systolic_cuff", "eicu"): "b70c847f",
-    ("diastolic_cuff", "eicu"): "67b6b8fd",
-    ("mean_cuff", "eicu"): "95af4769",
-    ("respiratory_rate", "eicu"): "2fd50732",
-    ("spo2", "eicu"): "5a1e3f53",
-    ("temperature", "eicu"): "65328306",
-    ("fio2", "eicu"): "7829f451",
-    ("gcs_eye", "eicu"): "1b8351fe",
-    ("gcs_verbal", "eicu"): "6ac1334a",
-    ("gcs_motor", "eicu"): "0d622aec",
-    ("gcs_total", "eicu"): "8a27feda",
-    ("weight", "eicu"): "188b85f1",
-    ("ph", "mimic-iv"): "32efb07c",
-    ("base_excess", "eicu"): "dd438cba",
-}
+# In the order of their flags among the inputs.
+_CONDITIONS_OF_FORMAT_1 = (
+    *(
+        "ckd",
+        "diabetes",
+        "hypertension",
+        "acute_kidney_injury",
+        "heart_failure",
+        "coronary_disease",
+    ),
+    *("long_term_dialysis", "transplant", "recent_dialysis", "admission", "raas_inhibitor"),
+    *("diuretic", "nsaid", "nephrotoxic_antimicrobial", "calcineurin_inhibitor"),
+    *("glucose_lowering", "statin"),
+)
 
 
 def from_format_1(documents: dict[str, Any]) -> dict[str, Any]:
     """The model keeps the inputs that it learned from, and gains the fixes to reading."""
     definitions, scaling = documents["definitions"], documents["scaling"]
-    task = task_kinds()[definitions["task"]["kind"]].as_in_format_1(definitions["task"], scaling)
+    kind = task_kinds()[definitions["task"]["kind"]]
+    task = kind.as_in_format_1(definitions["task"], scaling)
+    # Only the manifest, if it came along, has the user's own rule for the cohort.
+    for step in documents.get("manifest", {}).get("lineage", {}).get("steps", {}).values():
+        if query := step["settings"].get("choice", {}).get(kind.SELECTION):
+            task[str(kind.SELECTION)] = query
+    conditions = {name: condition_sets()[name] for name in _CONDITIONS_OF_FORMAT_1}
+    units = {name: concept["unit"] for name, concept in definitions["concepts"].items()}
+    mended = {kind: layout_of(kind).mended_since_format_1 for kind in source_kinds()}
     concepts = {
         name: {
             key: value
             for key, value in concept.items()
-            if _ITEMS_OF_FORMAT_1.get((name, key)) != digest_of(value)[:8]
+            if mended.get(key, {}).get(name) != digest_of(value)[:8]
         }
         for name, concept in definitions["concepts"].items()
     }
     return documents | {
-        "definitions": definitions | {"task": task, "concepts": concepts},
+        "definitions": definitions | {"task": task, "concepts": concepts, "conditions": conditions},
+        "profile": asdict(Profile.of_scaling(scaling, units)),
         "scaling": {
             part: {name: fitted | {"tail": 0.0} for name, fitted in variables.items()}
             for part, variables in scaling.items()

@@ -6,12 +6,14 @@ from typing import Any
 
 from icuflow.errors import UserError
 from icuflow.models import catalog
+from icuflow.pipeline import schemas
 from icuflow.pipeline.settings import require_known
 from icuflow.store.step import TRAINING, Call, Step, call, paths
 from icuflow.store.wiring import unimported
 from icuflow.tasks.kind import TaskKind
 from icuflow.tasks.planner import Prepared, TaskPlanner
 from icuflow.workflow.own_models import own_files
+from icuflow.workflow.profiling import plan_comparisons, plan_profile
 
 with unimported():
     from icuflow.training.bundle import parse_settings
@@ -21,6 +23,7 @@ with unimported():
     from icuflow.training.search import checked_space, search_settings
 
 ModelSettings = dict[str, Any]
+_LEAVE_FITS_VALID = ("seeds", "changes", "search", "preprocessing", "folds", "calibration_settings")
 
 
 @dataclass
@@ -47,7 +50,13 @@ class ModelPlanner:
         variants = self._variants(given)
         if taken := set(given) & {"ensemble", *variants}:
             raise UserError(f"{where}.models: {min(taken)!r} is added by itself; leave it out.")
-        self._preprocessing = {**self.prepared.fitted, "definitions": definitions}
+        profile = plan_profile(self.planner, self.prepared)
+        self._comparisons = plan_comparisons(self.planner, self.prepared, profile)
+        self._preprocessing = {
+            **self.prepared.fitted,
+            "definitions": definitions,
+            "profile": profile,
+        }
         self.scores = {source: {} for source in task.sources}
         for name, settings in given.items():
             self._add_model(name, {"model": name} | settings)
@@ -111,14 +120,7 @@ class ModelPlanner:
             ),
             layer="models",
             other_code=code,
-            additive=(
-                "seeds",
-                "changes",
-                "search",
-                "preprocessing",
-                "folds",
-                "calibration_settings",
-            ),
+            additive=_LEAVE_FITS_VALID,
             needs=TRAINING,
             validate=lambda: settings and parse_settings(model.load(), settings, location),
         )
@@ -207,5 +209,12 @@ class ModelPlanner:
         path = f"{source}/scores/{name}.predictions.parquet"
         text = f"Predictions of `{name}` for patients it was not trained on, and their metrics."
         self.scores[source][name] = self.planner.step(
-            path, text, does, layer="results", other_code=code
+            path,
+            text,
+            does,
+            layer="results",
+            schema=schemas.PREDICTIONS,
+            schemas={f"{name}.metrics.parquet": schemas.METRICS},
+            after=(self._comparisons[source],) if source in self._comparisons else (),
+            other_code=code,
         )

@@ -1,11 +1,13 @@
 """All the steps of a study."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from icuflow.errors import UserError
 from icuflow.pipeline.settings import require_known
 from icuflow.store.step import Step, with_ancestors
+from icuflow.store.workspace import Workspace
 from icuflow.tasks.planner import PlannedSource
 from icuflow.workflow.modelling import ModelPlanner
 from icuflow.workflow.reporting import plan_report
@@ -18,6 +20,7 @@ LAYERS = ("staged", "sources", "cohort", "features", "models", "results")
 
 @dataclass(frozen=True)
 class Plan:
+    file: Path
     study: Study
     steps: list[Step]
     """Parents first."""
@@ -35,7 +38,33 @@ class Plan:
             models = tasks[name] = ModelPlanner(task, planner, task.prepare(planner), study.folder)
             models.plan(plan_definitions(study, planner))
             steps += [*models.prepared.for_users, plan_report(models)]
-        return cls(study, with_ancestors(steps), sources, tasks)
+        return cls(study_file.resolve(), study, with_ancestors(steps), sources, tasks)
+
+    def workspace(self) -> Workspace:
+        """Unless another study file, which still names it, has run there."""
+        workspace = Workspace(self.study.workspace)
+        owner = (workspace.root / workspace.about.get("study", self.file)).resolve()
+        if owner != self.file and owner.exists() and _names(owner, workspace):
+            raise UserError(
+                f"{workspace.root} holds the outputs of {owner}. Give {self.file.name} its own, "
+                f'with workspace = "work-{self.file.stem}" at its top.'
+            )
+        return workspace
+
+    def claim_workspace(self) -> Workspace:
+        """The study's path is relative, so that the two can be moved or copied together."""
+        workspace = self.workspace()
+        study = os.path.relpath(self.file, workspace.root)
+        workspace.create(study=study, last_run_in=str(workspace.root))
+        return workspace
+
+    def step_named(self, name: str) -> Step:
+        """By its whole name, or by an end of it that no other has."""
+        found = [step for step in self.steps if f"/{step.name}".endswith(f"/{name.strip('/')}")]
+        require_known("force", [name] * (not found), (step.name for step in self.steps))
+        if len(found) > 1:
+            raise UserError(f"force: name one of {', '.join(step.name for step in found)}.")
+        return found[0]
 
     def task_named(self, task: str | None) -> str:
         """By default, the only one."""
@@ -53,3 +82,10 @@ class Plan:
         require_known("until", [until or LAYERS[-1]], LAYERS)
         layers = LAYERS[: LAYERS.index(until or LAYERS[-1]) + 1]
         return [step for step in steps if step.layer in layers]
+
+
+def _names(study_file: Path, workspace: Workspace) -> bool:
+    try:
+        return load_study(study_file).workspace == workspace.root
+    except UserError:  # someone is editing it
+        return True

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from icuflow.pipeline import schemas
+from icuflow.pipeline.evaluation.schemas import ANALYSIS, DESCRIPTION
 from icuflow.store.step import LITTLE, Step, call, paths
 from icuflow.store.wiring import unimported
 from icuflow.workflow.modelling import ModelPlanner
@@ -20,11 +21,8 @@ def plan_report(models: ModelPlanner) -> Step:
     def by_source(table: str) -> dict[str, Path]:
         return {s.name: s.tables[table].path for s in planner.sources if table in s.tables}
 
-    partitions, demographics, outcome = (
-        paths(prepared.partitions),
-        by_source("demographics"),
-        task.OUTCOME,
-    )
+    partitions, demographics = paths(prepared.partitions), by_source("demographics")
+    outcome = task.OUTCOME
     scores = {f"{s}/{model}": step for s, by in models.scores.items() for model, step in by.items()}
     predictions = planner.step(
         "predictions.parquet",
@@ -50,6 +48,7 @@ def plan_report(models: ModelPlanner) -> Step:
                 outputs=[*outcome.outputs],
             ),
             name="evaluation/analysis",
+            schemas=schemas.as_files(ANALYSIS | outcome.tables),
             layer="results",
         ),
         "description": planner.step(
@@ -63,6 +62,7 @@ def plan_report(models: ModelPlanner) -> Step:
                 source=task.source,
             ),
             name="evaluation/description",
+            schemas=schemas.as_files(DESCRIPTION),
             layer="results",
             sql=("evaluation/concepts", "macros"),
         ),

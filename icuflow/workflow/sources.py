@@ -1,10 +1,10 @@
 """The steps from a source's raw files to its common tables."""
 
-from typing import Unpack
+from typing import Any, Unpack
 
 from icuflow.errors import UserError
-from icuflow.pipeline.concepts.dictionary import Item, available, condition_sets
-from icuflow.pipeline.schemas import CODED_TABLES, COMMON_TABLES, LEDGER
+from icuflow.pipeline.concepts.dictionary import Item, available
+from icuflow.pipeline.schemas import CODED_TABLES, COMMON_TABLES, LEDGER, ROW_COUNTS
 from icuflow.pipeline.settings import require_known
 from icuflow.pipeline.sources import locate
 from icuflow.store.step import Call, Step, StepOptions, call, paths
@@ -21,21 +21,22 @@ with unimported():
     from icuflow.pipeline.sources.tables import build_table
 
 
-def plan_source(study: Study, name: str, has_labels: bool = True) -> PlannedSource:
-    """The files of new patients need no outcomes."""
+def plan_source(study: Study, name: str, used: list[str] | None = None) -> PlannedSource:
+    """A bundle gives the concepts that it has `used`. Its new patients need no outcomes."""
+    has_labels = used is None
     tasks = [task for task in study.tasks if name in study.tasks[task].sources]
     planner = _Planner(study, name, _concepts_of(study, name, tasks), has_labels)
     for table in [*planner.layout.own_tables, "stays"]:
         planner.add_table(table)
     planner.add_table("patients", "The source has no patients: its table of them has no rows.")
-    planner.add_events()
+    planner.add_events(used)
     if "demographics" in planner.source.traits.needs:
         planner.add_table("demographics")
     if any(study.tasks[task].further_tables & {*CODED_TABLES, "conditions"} for task in tasks):
-        planner.add_conditions()
+        planner.add_conditions(study.conditions)
     if version_table := planner.layout.version_table:
         planner.add_row_counts(version_table)
-    return PlannedSource(name, planner.source, planner.common, has_labels)
+    return PlannedSource(name, planner.source, planner.common, planner.staging.steps, has_labels)
 
 
 def _concepts_of(study: Study, source: str, tasks: list[str]) -> list[str]:
@@ -94,7 +95,7 @@ class _Planner:
         does = call(build_table, tables=paths(tables), query=query, if_empty=if_empty)
         self._add(table, does, self.layout.own_tables.get(table, ""), sql=(query, "macros"))
 
-    def add_events(self) -> None:
+    def add_events(self, used: list[str] | None) -> None:
         is_own = self.layout.names_own_concepts
         holding = {item.table for concept in self.concepts for item in self._items(concept)}
         tables = ["events"] if is_own else sorted(holding)
@@ -110,7 +111,7 @@ class _Planner:
             if item.table in tables
             for spec in [self.layout.tables[item.table]]
         ]
-        own = {"stated": self.source.units, "label_only": self.source.label_only}
+        own = {"stated": self.source.units, "label_only": self.source.label_only, "used": used}
         does = call(
             build_events,
             staged={t: self.staging.staged(t).path for t in [*tables, *dictionaries.values()]},
@@ -136,15 +137,15 @@ class _Planner:
             "`ledger.parquet` has the fate of every row that was read.",
             schemas={"ledger.parquet": LEDGER},
             sql=(*queries.values(), *derived, *(f"events/{name}" for name in shared), "macros"),
-            checks=(*checks, *["units_are_plausible"] * is_own),
+            checks=(*checks, *["units_are_plausible"] * (is_own and not used)),
         )
 
-    def add_conditions(self) -> None:
+    def add_conditions(self, conditions: dict[str, Any]) -> None:
         coded = [table for table in CODED_TABLES if table in self.source.traits.needs]
         for table in coded:
             self.add_table(table)
         patients, tables = self.common["patients"].path, {t: self.common[t].path for t in coded}
-        does = call(build_conditions, patients=patients, tables=tables, conditions=condition_sets())
+        does = call(build_conditions, patients=patients, tables=tables, conditions=conditions)
         self._add("conditions", does, sql=("events/conditions",))
 
     def add_row_counts(self, version_table: str) -> None:
@@ -157,4 +158,5 @@ class _Planner:
             version_table=version_table,
         )
         description = "The raw tables' row counts beside the published ones."
-        self._add("row_counts", does, description, checks=("rows_match_release",))
+        schemas = {"row_counts.parquet": ROW_COUNTS}
+        self._add("row_counts", does, description, schemas=schemas, checks=("rows_match_release",))

@@ -96,16 +96,20 @@ class StagingPlanner:
     def _own_patients(self) -> Call:
         source, people = self.source, self.source.patients
         shared = [file for file in source.events if file.file == people.file]
-        return call(
-            stage_patients,
-            raw=self.raw("patients", locate.own_files, people.file),
-            spec=people.model_dump(exclude={"static"}) | {"subject_id": self.id_column},
-            optional=[] if self.has_labels else list(people.OUTCOMES),
-            other_columns=[*people.static, *(c for f in shared for c in (f.time, *f.values))],
-            saved_as=self.saved_as,
-            time_unit=source.time_unit,
-            fill_ids=source.fill_ids,
-        )
+        reading = {
+            "spec": people.model_dump(exclude={"static"}) | {"subject_id": self.id_column},
+            "optional": [] if self.has_labels else list(people.OUTCOMES),
+            "other_columns": [*people.static, *(c for f in shared for c in (f.time, *f.values))],
+        }
+        raw = self.raw("patients", locate.own_files, people.file)
+        return call(stage_patients, raw=raw, reading=reading | self._as_saved)
+
+    @property
+    def _as_saved(self) -> dict[str, Any]:
+        return {
+            "saved_as": self.saved_as,
+            **self.source.model_dump(include={"time_unit", "fill_ids"}),
+        }
 
     def _own_events(self) -> Call:
         source, people = self.source, self.source.patients
@@ -119,10 +123,7 @@ class StagingPlanner:
             stage_events,
             raw={name: self.raw(name, locate.own_files, x["file"]) for name, x in files.items()},
             patients=self.staged("patients").path,
-            files=files,
-            saved_as=self.saved_as,
-            time_unit=source.time_unit,
-            fill_ids=source.fill_ids,
+            reading={"files": files, **self._as_saved},
         )
 
     def _meds_events(self) -> Call:

@@ -3,6 +3,7 @@
 import difflib
 import re
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union
 
@@ -17,7 +18,13 @@ from pydantic import (
 
 from icuflow import sql
 from icuflow.errors import UserError
-from icuflow.pipeline.concepts.dictionary import MEDS_MARKS, Concept, available, with_built_in
+from icuflow.pipeline.concepts.dictionary import (
+    MEDS_MARKS,
+    Concept,
+    available,
+    condition_sets,
+    with_built_in,
+)
 from icuflow.pipeline.settings import (
     MOST_CONCEPTS,
     RESERVED_NAMES,
@@ -72,9 +79,16 @@ class Study(Settings):
     automation: Automation = Automation()
     cluster: Cluster | None = None
     _folder: Path = PrivateAttr()
+    _conditions: dict[str, Any] = PrivateAttr()
 
     def model_post_init(self, context: Any) -> None:
         self._folder = (context or {}).get("folder", Path.cwd())
+        self._conditions = (context or {}).get("conditions") or condition_sets()
+
+    @property
+    def conditions(self) -> dict[str, Any]:
+        """Ours, or those that a bundle learned from."""
+        return self._conditions
 
     @property
     def folder(self) -> Path:
@@ -139,6 +153,9 @@ class Study(Settings):
             # A table's few files often lie beside the study file, and are never searched for.
             if source.layout.is_searched and self.workspace.is_relative_to(source.path):
                 raise ValueError(f"workspace: lies in sources.{name}.path, which is only read")
+            outputs = [self.workspace / folder for folder in ("sources", "tasks", ".icuflow")]
+            if any(map(source.path.is_relative_to, outputs)):
+                raise ValueError(f"sources.{name}.path: lies where runs write. Move the files")
         derivable = [query.stem for query in (sql.FOLDER / "derived").glob("*.sql")]
         for name, concept in self.concepts.items():
             if concept.derive_from and name not in derivable:
@@ -165,10 +182,18 @@ class Study(Settings):
 
 def load_study(path: Path) -> Study:
     try:
+        study = Study.model_validate(read_toml(path), context={"folder": path.absolute().parent})
+    except ValidationError as error:
+        raise UserError(f"{path}: {explain(error)}") from None
+    refuse_misspelt_concepts(study)
+    return study
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
         if path.stat().st_size > _LARGEST_BYTES:
             raise UserError(f"{path} is over the limit of 10 MB for a study file.")
-        fields = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        study = Study.model_validate(fields, context={"folder": path.absolute().parent})
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise UserError(f"Cannot read the study file {path}: {error.strerror}.") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -178,15 +203,11 @@ def load_study(path: Path) -> Study:
             else ""
         )
         raise UserError(f"{path} is not TOML in UTF-8: {error}.{hint}") from None
-    except ValidationError as error:
-        raise UserError(f"{path}: {explain(error)}") from None
-    _refuse_misspelt_concepts(study)
-    return study
 
 
-def _refuse_misspelt_concepts(study: Study) -> None:
+def refuse_misspelt_concepts(study: Study, others: Iterable[str] = ()) -> None:
     """A source may name a new concept, but one that is a letter off ours would lose its checks."""
-    known = [*study.concepts, *MEDS_MARKS.values()]
+    known = [*study.concepts, *MEDS_MARKS.values(), *others]
     for name, source in study.sources.items():
         for concept in {given.lower() for given in source.mapped_concepts} - set(known):
             for close in difflib.get_close_matches(concept, known, n=1, cutoff=0.9):

@@ -10,14 +10,8 @@ with unimported():
 
 _NOT_ABOUT_INPUTS = {
     *("source", "external", "models", "settings", "search", "experiments", "seeds", "folds"),
-    *(
-        "validation_share",
-        "test_share",
-        "test_groups",
-        "split_seed",
-        "scaling_rule",
-        "trusted_inputs",
-    ),
+    *("validation_share", "test_share", "test_groups", "split_seed", "scaling_rule"),
+    "trusted_inputs",
 }
 
 
@@ -27,8 +21,9 @@ def task_planner(
     task, inputs = study.tasks[name], study.inputs_of(name)
     left_out = {*task.exclude_concepts, *study.label_only(name), *task.UNUSUAL_CONCEPTS}
     excluded = [] if inputs else sorted(left_out)
+    trained_on, conditions = study.sources[task.source], [*study.conditions]
     return TaskPlanner(
-        name, task, study.sources[task.source], sources, study.concepts, inputs, excluded, bundled
+        name, task, trained_on, sources, study.concepts, conditions, inputs, excluded, bundled
     )
 
 
@@ -41,6 +36,7 @@ def plan_definitions(study: Study, planner: TaskPlanner) -> Step:
         hidden = study.label_only(planner.name)
         mapping["patients"]["static"] = [name for name in static if name.lower() not in hidden]
     document = {
+        "about": {**task.wording(), "source": source.traits.title},
         "source": mapping,
         "task": task.model_dump(exclude={*_NOT_ABOUT_INPUTS, *task.LABEL_SETTINGS})
         | {
@@ -53,6 +49,8 @@ def plan_definitions(study: Study, planner: TaskPlanner) -> Step:
             for name in sorted({*planner.concepts, *parts})
         },
     }
+    if "conditions" in task.further_tables:
+        document["conditions"] = study.conditions
     description = "The concepts and the window, which each bundle holds a copy of."
     does = call(write_document, document=document)
     return planner.step("preprocessing/definitions.json", description, does, needs=LITTLE)

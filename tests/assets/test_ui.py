@@ -6,17 +6,23 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
+import urllib.error
 import urllib.request
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import polars as pl
+import psutil
 import pytest
 
 import icuflow
+from icuflow.synthetic import write_mimic
 from tests.studies import build, cli, edit_raw, small_study, table
 
-TASK = {"models": ["lightgbm"], "concepts": ["creatinine", "lactate"]}
+TASK = {"models": ["lightgbm"], "concepts": ["creatinine", "lactate"], "test_share": 0.45}
 LABS = "mimic/hosp/labevents.csv.gz"
 _LOOPBACK_ONLY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -68,6 +74,7 @@ def raise_labs(rows):
 
 @pytest.mark.slow
 def test_materialise_in_the_browser_and_see_the_metadata(tmp_path, synthetic, page):
+    write_mimic(tmp_path / "mimic", people=500)  # enough for figures to be shown
     study = small_study(tmp_path, synthetic, {"automation": {"settle_seconds": 1}}, **TASK)
     with serving(study) as url:
         page.goto(f"{url}/asset-groups")
@@ -95,9 +102,11 @@ def test_materialise_in_the_browser_and_see_the_metadata(tmp_path, synthetic, pa
         page.locator("canvas").first.wait_for()
         page.get_by_text("test auroc").first.wait_for()
         page.goto(f"{url}/assets/tasks/m/report")
-        address = page.get_by_role("link", name="Open the report").first.get_attribute("href")
-        page.goto(address)
-        page.get_by_role("heading", name="Test results").wait_for()
+        with page.expect_popup() as opened:
+            page.get_by_role("link", name="Open the report").first.click()
+        opened.value.get_by_role("heading", name="Test results").wait_for()
+        address = f"{url}/reports/m"
+        assert opened.value.url == address
         assert page.goto(f"{address}/main/cohort.parquet").status == 404
 
         # The badges follow edits to the study and to its files, as `icuflow status` does.
@@ -111,6 +120,8 @@ def test_materialise_in_the_browser_and_see_the_metadata(tmp_path, synthetic, pa
         }
         assert will_run(study) == expected
         eventually(lambda: unsynced(url) == expected)
+        page.goto(address)
+        page.get_by_text("This report is out of date").wait_for()
         assert len(runs(url)) == 1  # without `watch`, the sensor starts nothing
         assert "already serving" in cli("ui", study).stderr
 
@@ -119,6 +130,71 @@ def test_materialise_in_the_browser_and_see_the_metadata(tmp_path, synthetic, pa
     assert b"left before hour 48" in content
     words = set(re.findall(rb"(?<![\w.])\d{8}(?![\w.])", content))
     assert not words & {str(id).encode() for id in (*cohort["stay_id"], *cohort["subject_id"])}
+
+
+def status_of(url, **headers):
+    try:
+        with _LOOPBACK_ONLY.open(urllib.request.Request(url, headers=headers)) as reply:
+            return reply.status
+    except urllib.error.HTTPError as error:
+        return error.code
+
+
+@contextmanager
+def another_site(folder):
+    handler = partial(SimpleHTTPRequestHandler, directory=folder)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/"
+        server.shutdown()
+
+
+OPENS_A_SOCKET = """address => new Promise(done => {
+    const socket = new WebSocket(address.replace("http", "ws") + "/graphql", "graphql-ws");
+    socket.onopen = () => done(true);
+    socket.onerror = () => done(false);
+})"""
+LAUNCH = """mutation { launchRun(executionParams: {selector: {repositoryLocationName: "icuflow",
+    repositoryName: "__repository__", jobName: "update"}}) { __typename } }"""
+POSTS = """([address, query]) => fetch(address + "/graphql?query=" + encodeURIComponent(query),
+    {method: "POST", mode: "no-cors"}).then(reply => reply.status)"""
+
+
+@pytest.mark.slow
+def test_only_the_owner_gets_in(tmp_path, synthetic, page):
+    build(study := small_study(tmp_path, synthetic, **TASK))
+    with serving(study) as url:
+        origin, _, secret = url.rpartition("/")
+        for path in ("/", "/graphql?query={version}", "/server_info", "/reports/m", "/favicon.png"):
+            assert status_of(url + path) == 200
+            for start in (origin, url[:-1], f"{url}0"):
+                reply = page.goto(start + path)
+                assert reply.status == 403 and secret not in reply.text()
+            assert status_of(url + path, Host="elsewhere.test") == 403
+            assert status_of(url + path, Origin="http://127.0.0.1:1") == 403
+        assert status_of(f"{url}/reports/m", Host="localhost:8000") == 200  # a tunnel's other end
+
+        page.goto(f"{url}/runs")
+        assert [page.evaluate(OPENS_A_SOCKET, start) for start in (url, origin)] == [True, False]
+        assert page.context.cookies() == []
+        # A page from elsewhere gets nowhere, even if it has learnt the address.
+        with another_site(tmp_path / "mimic") as elsewhere:
+            page.goto(elsewhere)
+            for start in (url, origin):
+                assert not page.evaluate(OPENS_A_SOCKET, start)
+                page.evaluate(POSTS, [start, LAUNCH])
+        assert runs(url) == []
+        page.goto(f"{url}/runs")
+        assert page.evaluate(POSTS, [url, LAUNCH]) == 200 and len(runs(url)) == 1
+
+        [ours] = [p for p in psutil.Process().children() if str(study) in p.cmdline()]
+        ports = set()
+        for process in [ours, *ours.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                ports |= {x.laddr for x in process.net_connections() if x.status == "LISTEN"}
+                assert secret not in " ".join(process.cmdline())
+        assert [f"http://{host}:{port}" for host, port in ports] == [origin]
+        eventually(lambda: runs(url)[0][0] == "SUCCESS")
 
 
 def succeeded(url, tag):

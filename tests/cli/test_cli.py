@@ -45,10 +45,10 @@ def test_run_in_stages_in_a_private_workspace(tmp_path, synthetic):
     assert (first.exit_code, first.output.splitlines()[-1]) == (0, "14 built, 0 up to date")
     assert not (folder / "work/tasks/m/main/hourly.parquet").exists()
     assert (
-        invoke("status", study).output.splitlines()[-1] == "16 will run, 0 may run, 14 up to date"
+        invoke("status", study).output.splitlines()[-1] == "17 will run, 0 may run, 14 up to date"
     )
     result = icuflow.run(study)
-    assert (len(result.built), len(result.up_to_date)) == (16, 14)
+    assert (len(result.built), len(result.up_to_date)) == (17, 14)
 
     assert (folder / "work").stat().st_mode & 0o077 == 0
     assert (folder / "work/.gitignore").read_text() == "*\n"

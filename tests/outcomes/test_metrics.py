@@ -106,6 +106,7 @@ def analysed(tmp_path_factory):
         }
     ).with_columns(
         **dict.fromkeys(["age_band", "ethnicity", "group"], pl.lit("all")),
+        subject_id=pl.int_range(600),
         threshold=0.4,
         seeds=[7, 8],
     )
@@ -171,13 +172,8 @@ def test_seeds_operating_points_and_subgroups(analysed):
         for sex in ("female", "male")
     ]
     assert subgroups.filter(attribute="sex")["value"].to_list() == pytest.approx(by_sex)
-    assert tables["disparities"].filter(model="good")["attribute", "worst", "ratio"].rows() == [
-        ("sex", "female", pytest.approx(by_sex[0] / by_sex[1]))
-    ]
+    assert tables["disparities"].filter(model="good", attribute="sex")[
+        "attribute", "worst", "ratio"
+    ].rows() == [("sex", "female", pytest.approx(by_sex[0] / by_sex[1]))]
     insurers = subgroups.filter(attribute="insurance")
-    assert insurers["level", "patients"].rows() == [
-        ("common", 485),
-        ("rare", None),
-        ("unknown", 100),
-    ]
-    assert insurers["value"].is_null().to_list() == [False, True, False]
+    assert insurers["level", "patients"].rows() == [("common", 485), ("rare or unknown", 115)]

@@ -7,6 +7,7 @@ import resource
 import shutil
 import signal
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -134,6 +135,34 @@ def test_a_write_that_fails_leaves_the_last_good_outputs(tmp_path, synthetic):
     assert "The disk is full" in (tmp_path / "log").read_text()
     assert outputs(study) == before
     assert finish(start(study)) == 0 and outputs(study) != before
+
+
+def _run_until_the_disk_is_full(study, outputs):
+    """Once so many outputs exist, no file can be written to, Dagster's history included."""
+
+    def fill():
+        while len(manifests(study.parent)) < outputs:
+            time.sleep(0.005)
+        time.sleep(0.1 * random.Random(outputs).random())
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+
+    threading.Thread(target=fill, daemon=True).start()
+    _run(study, os.devnull, None)
+
+
+@pytest.mark.slow
+def test_a_full_disk_all_through_a_run_ends_in_the_same_outputs(tmp_path, synthetic, undisturbed):
+    study, finished = small_study(tmp_path, synthetic, **TASK), {}
+    steps = len(Plan.load(study).steps)
+    for stop in range(KILLS):
+        awaited = min(max(stop * (steps - 1) // KILLS, len(finished)), steps - 1)
+        process = processes.Process(target=_run_until_the_disk_is_full, args=(study, awaited))
+        process.start()
+        assert finish(process) in (0, 1, 120)  # and never a hang
+        assert manifests(tmp_path).items() >= finished.items()
+        finished = manifests(tmp_path)
+    assert finish(start(study)) == 0, (tmp_path / "log").read_text()
+    assert outputs(study) == undisturbed
 
 
 @pytest.mark.slow

@@ -145,14 +145,15 @@ def test_a_value_belongs_to_the_day_on_which_it_became_known(mimic, rule, on_day
     patient(mimic, 1, {3: 1.0})
     mimic.lab(1, 24 * 3 + 1, CREATININE, 3.0)
     mimic.lab(1, 24 * 3 + 13, CREATININE, 5.0, stored=24 * 3 + 14)  # 23:30, stored at 00:30
-    mimic.lab(1, 24 * 3, CREATININE, 9.0, stored=24 * 6)
+    for late in range(12):
+        mimic.lab(1, 24 * 3 + late, CREATININE, 9.0, stored=24 * 6)
     study = mimic.study(**FORECAST, daily_value=rule)
     build(study, only="daily")
     daily = table(study, "tasks/m/main/daily").select(day_of("day"), "value")
     assert daily.rows() == [(3, on_day_3), (4, 5.0)]
     assert (
         summary(study, "sources/main/daily.parquet").facts["values filed too late to be inputs"]
-        == 1
+        == "12"
     )
 
 

@@ -35,10 +35,19 @@ def test_only_its_own_folder_names_a_kind():
         folder = kind.replace("-", "_")
         naming = {
             path.parent.name
-            for path in (ROOT / "icuflow").rglob("*.py")
-            if re.search(rf"{kind}|tasks[./]{folder}", path.read_text())
+            for path in (ROOT / "icuflow").rglob("*.*")
+            if path.suffix in (".py", ".jinja")
+            and re.search(rf"{kind}|tasks[./]{folder}", path.read_text())
         }
-        assert naming - {"cli"} == {folder}  # the CLI writes starter studies
+        assert naming == {folder}
+
+
+def test_only_the_generator_names_a_database():
+    for kind in ("mimic-iv", "eicu", "challenge-2012"):
+        files = [
+            path for path in (ROOT / "icuflow").rglob("*.py") if f'"{kind}"' in path.read_text()
+        ]
+        assert {path.parent.name for path in files} <= {"synthetic"}
 
 
 def test_another_split_seed_reads_no_events_again(tmp_path, synthetic):

@@ -33,6 +33,15 @@ def test_a_small_grid_is_tried_whole_and_once(tmp_path, synthetic):
     assert sorted(trial["imbalance"] for trial in trials) == ["none", "weighted"]
 
 
+def test_a_search_of_a_model_that_tries_out_its_own_depth(tmp_path, synthetic):
+    name, quick = "eigen_transformer", {"epochs": 1, "most_layers": 2, "examples_per_epoch": 200}
+    search = {name: {"trials": 2, "space": {"dropout": [0.0, 0.1]}}}
+    task = {"models": [name], "settings": {name: quick}, "search": search}
+    build(small_study(tmp_path, synthetic, kind="kidney-forecast", **task), only=f"searches/{name}")
+    found = json.loads((tmp_path / f"work/tasks/m/searches/{name}.json").read_text())
+    assert len(found["trials"]) == 2
+
+
 @pytest.mark.parametrize(
     ("model", "search", "message"),
     [

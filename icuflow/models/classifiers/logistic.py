@@ -17,6 +17,7 @@ from icuflow.models.imbalance import FlatImbalance, resample
 from icuflow.models.inputs import Examples, Summaries
 
 _PERCENTILES = np.linspace(1, 99, 50)
+_ROWS_COMPARED_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -42,16 +43,16 @@ class Logistic(Model):
 
     def _ranks(self, inputs: Summaries) -> np.ndarray:
         """From -0.5 to 0.5, with ties at their middle and missing values at 0; then their sizes."""
-        features = inputs.flat().numpy()
-        ranks = np.empty(features.shape)
-        for index, (values, knots) in enumerate(
-            zip(features.T, self.learned["knots"], strict=True)
-        ):
-            below, up_to = np.searchsorted(knots, values), np.searchsorted(knots, values, "right")
-            ranks[:, index] = np.where(
-                np.isnan(values), 0, (below + up_to) / (2 * len(knots)) - 0.5
-            )
-        return np.hstack([ranks, np.abs(ranks)], dtype=np.float32)
+        features, knots = inputs.flat().numpy(), self.learned["knots"]
+        if len(features) <= _ROWS_COMPARED_AT_ONCE:  # a search in each column would take longer
+            places = (knots < features[..., None]).sum(2) + (knots <= features[..., None]).sum(2)
+        else:
+            columns = zip(knots, features.T, strict=True)
+            places = np.array(
+                [k.searchsorted(x) + k.searchsorted(x, "right") for k, x in columns]
+            ).T
+        ranks = np.where(np.isnan(features), 0, places / (2 * knots.shape[1]) - 0.5)
+        return np.ascontiguousarray(np.hstack([ranks, np.abs(ranks)], dtype=np.float32))
 
     def fit(self, train: Examples, validation: Examples, fit: Fit) -> Curve:
         train = resample(train, self.settings.imbalance, fit.seed)

@@ -21,5 +21,6 @@ ANALYSIS = Analysis(
     METRICS,
     is_lower_better=False,
     smallest_count=pl.min_horizontal(pl.col("label").sum(), (1 - pl.col("label")).sum()),
+    has_a_row_each=True,
     own_tables=_own_tables,
 )

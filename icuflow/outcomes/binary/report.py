@@ -10,11 +10,14 @@ from icuflow.pipeline.report.results import Blocks, Bundles, Presentation, Resul
 
 def _performance(results: Results, source: str) -> Blocks:
     metrics, labels = results.of("metrics", source), ["model"]
-    counts = f"{metrics[0, 'patients']:,} patients, {metrics[0, 'positives']:,} with the outcome."
+    if metrics["value"].is_null().all():
+        return []
+    cases = results.people(source, "outcome", "yes")
+    counts = f"{results.people(source)} patients, {cases} with the outcome. " if cases else ""
     blocks: Blocks = [
         wide(
             f"{source}-models",
-            f"{counts} A model's seeds are averaged.",
+            f"{counts}A model's seeds are averaged.",
             metrics,
             labels,
             METRICS[:4],
@@ -29,11 +32,8 @@ def _performance(results: Results, source: str) -> Blocks:
     ]
     if (curves := results.of("curves", source)).is_empty():
         return blocks
-    lead, caption = (
-        [results.lead],
-        "Net benefit is true positives less weighted false ones, per patient.",
-    )
-    points = results.of("operating_points", source, lead).with_columns(
+    caption = "Net benefit is true positives less weighted false ones, per patient."
+    points = results.of("operating_points", source, [results.lead]).with_columns(
         threshold=pl.col("threshold").round(3).cast(pl.String)
         + pl.when("is_best_f1").then(pl.lit(" (best F1)")).otherwise(pl.lit(""))
     )

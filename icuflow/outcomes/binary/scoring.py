@@ -15,7 +15,7 @@ from icuflow.models.tensor_file import TensorFile
 from icuflow.outcomes.binary.metrics import classification_metrics
 from icuflow.pipeline.evaluation.bootstrap import labelled
 from icuflow.pipeline.evaluation.results import beside
-from icuflow.training.bundle import Bundle
+from icuflow.training.bundle import Bundle, held_out_figures
 from icuflow.training.scoring import Blend, Scorer
 
 
@@ -60,7 +60,10 @@ class _Risks(Scorer):
         each, label = _side_by_side(members), members[0]["label"].to_numpy()
         weights = blend_weights(each, label)
         calibration = Calibration.fit(each @ weights, label)
-        return Blend(dict(zip(bundles, weights.tolist(), strict=True)), asdict(calibration))
+        figures = held_out_figures(each @ weights, label, len(label))
+        return Blend(
+            dict(zip(bundles, weights.tolist(), strict=True)), asdict(calibration), figures
+        )
 
     def combine(self, ensemble: Bundle, members: list[pl.DataFrame]) -> pl.DataFrame:
         return members[0].with_columns(logit=_side_by_side(members) @ ensemble.settings["weights"])

@@ -1,6 +1,7 @@
 """Measurements at later days, each with an interval."""
 
 from icuflow.outcomes.outcome import Outcome
+from icuflow.pipeline.evaluation.schemas import of_a_model
 from icuflow.store.wiring import unimported
 
 with unimported():
@@ -13,7 +14,17 @@ with unimported():
 FORECAST = Outcome(
     family="forecasters",
     outputs=("target", "horizon_days"),
+    output_label="{target} +{horizon_days}d",
     headlines={"mae": "MAE", "skill": "skill", "coverage": "coverage"},
+    tables={
+        "agreement": of_a_model(
+            "a bin of forecasts",
+            prediction=("number", "Their mean"),
+            measured=("number", "The mean of what was measured"),
+            low=("number", "Its lower quartile"),
+            high=("number", "Its upper quartile"),
+        )
+    },
     calibrator=CALIBRATOR,
     scorer=SCORER,
     analysis=ANALYSIS,

@@ -6,21 +6,16 @@ import polars as pl
 
 from icuflow.outcomes.forecast.metrics import forecast_measure
 from icuflow.pipeline.evaluation.analysis import Analysis
-from icuflow.pipeline.evaluation.people import FEWEST_SHOWN
+from icuflow.pipeline.small_cells import FEWEST
 
 
 def _own_tables(rows: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
-    if rows["subject_id"].n_unique() >= FEWEST_SHOWN:
-        yield "agreement", _agreement(rows)
+    yield "agreement", _agreement(rows)
 
 
 def _agreement(rows: pl.DataFrame) -> pl.DataFrame:
     """Measured against forecast values, in up to ten bins of the forecast."""
-    bins = (
-        (pl.col("prediction").rank("ordinal") - 1)
-        * min(10, rows.height // FEWEST_SHOWN)
-        // pl.len()
-    )
+    bins = (pl.col("prediction").rank("ordinal") - 1) * min(10, rows.height // FEWEST) // pl.len()
     label = pl.col("label")
     return (
         rows.group_by(bins.alias("bin"))
@@ -31,7 +26,8 @@ def _agreement(rows: pl.DataFrame) -> pl.DataFrame:
             high=label.quantile(0.75, "linear"),
             patients=pl.col("subject_id").n_unique(),
         )
-        .filter(pl.col("patients") >= FEWEST_SHOWN)
+        .filter(pl.col("patients") >= FEWEST)
+        .drop("patients")
         .sort("bin")
     )
 
@@ -41,5 +37,6 @@ ANALYSIS = Analysis(
     ("mae", "rmse", "skill", "coverage"),
     is_lower_better=True,
     smallest_count=pl.col("subject_id").n_unique(),
+    has_a_row_each=False,
     own_tables=_own_tables,
 )

@@ -15,7 +15,7 @@ def _performance(results: Results, source: str) -> Blocks:
         "Errors are in clinical units. Skill is the share of the last value's MAE that a model "
         "saves. Coverage is how often its conformal interval held the measurement."
     )
-    labels = [*results.outputs, "patients", "forecasts", "model"]
+    labels = [*results.outputs, "forecasts", "model"]
     drawing = forecast_figures.performance(metrics, results.of("agreement", source, [results.lead]))
     blocks: Blocks = [
         wide(f"{source}-models", caption, metrics, labels, ["mae", "rmse", "skill", "coverage"]),

@@ -14,7 +14,7 @@ from icuflow.outcomes.forecast.mc_dropout import mc_dropout_coverage
 from icuflow.outcomes.forecast.metrics import forecast_metrics
 from icuflow.outcomes.forecast.rows import forecast_rows, with_bounds
 from icuflow.pipeline.evaluation.bootstrap import labelled
-from icuflow.training.bundle import Bundle
+from icuflow.training.bundle import Bundle, held_out_figures
 from icuflow.training.scoring import Blend, Scorer
 
 _MC_WINDOWS = 1000
@@ -51,7 +51,11 @@ class _Forecasts(Scorer):
             forecast, spread, label, people = (part[column].to_numpy() for column in columns)
             interval = Interval.fit(forecast, spread, label, people, calibration["coverage"])
             entry["interval"] = interval and asdict(interval)
-        return Blend(dict.fromkeys(members, 1 / len(members)), calibration)
+        scaled = validation.select(pl.col("prediction", "label") / pl.col("target_std")).to_numpy()
+        figures = held_out_figures(
+            scaled[:, :1], scaled[:, 1:], validation["subject_id"].n_unique()
+        )
+        return Blend(dict.fromkeys(members, 1 / len(members)), calibration, figures)
 
     def combine(self, ensemble: Bundle, members: list[pl.DataFrame]) -> pl.DataFrame:
         return _mean_of(members)

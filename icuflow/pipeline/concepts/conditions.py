@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from icuflow.pipeline import database
+from icuflow.pipeline.small_cells import least_share
 from icuflow.store.step import Build, Summary
 
 # Keeps the shape, and the type of the ids, for a source that has no such tables.
@@ -38,10 +39,10 @@ def build_conditions(
         db.register("patterns", patterns)
         define_entries(db, "entries", tables)
         database.export(db, build.out, "events/conditions")
-        people = (
-            database.read(db, build.out)
-            .aggregate("condition, count(DISTINCT subject_id)")
-            .fetchall()
-        )
-    rows = [{"condition": name, "people": dict(people).get(name, 0)} for name in conditions]
-    return Summary(tables={"people by condition": rows})
+        [(everyone,)] = db.table("patients").count("*").fetchall()
+        counts = database.read(db, build.out).aggregate("condition, count(DISTINCT subject_id)")
+        people = dict(counts.fetchall())
+    rows = [
+        {"condition": x, "at least": least_share(people.get(x, 0), everyone)} for x in conditions
+    ]
+    return Summary(tables={"share of people by condition": rows})

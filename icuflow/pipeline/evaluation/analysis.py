@@ -11,13 +11,16 @@ import polars as pl
 
 from icuflow.pipeline.evaluation import bootstrap
 from icuflow.pipeline.evaluation.bootstrap import Measure, labelled
-from icuflow.pipeline.evaluation.people import FEWEST_SHOWN, SUBGROUPS
+from icuflow.pipeline.evaluation.people import MOST_MERGED_LEVELS, SUBGROUPS, in_order
+from icuflow.pipeline.evaluation.schemas import ANALYSIS
+from icuflow.pipeline.examples import empty_table
+from icuflow.pipeline.small_cells import FEWEST, merged, pooled
 from icuflow.store.step import Build, Summary
 
 Models = dict[str, pl.DataFrame]
 """Each model's predictions for the same patients, in the same order."""
 
-_FEWEST_TO_COMPARE = 5
+_OTHERS = "others"
 _MOST_LEVELS = 1000
 
 
@@ -31,6 +34,7 @@ class Analysis:
     is_lower_better: bool
     smallest_count: pl.Expr
     """Of the patients in some predictions, or of those with either outcome."""
+    has_a_row_each: bool
     own_tables: Callable[[pl.DataFrame], Iterator[tuple[str, pl.DataFrame]]]
     """From one model's predictions, by name."""
 
@@ -49,26 +53,25 @@ def analyse(build: Build, predictions: Path, analysis: Analysis, outputs: list[s
     for name, found in tables.items():
         pl.concat(found, how="vertical_relaxed").write_parquet(build.out.with_stem(name))
     if "seeds" not in tables:
-        pl.DataFrame(schema={"model": pl.String}).write_parquet(build.out)
+        empty_table(ANALYSIS["seeds"]).write_parquet(build.out)
     return Summary({"tables": ", ".join(sorted(tables)) or "none: too few patients"})
 
 
 def _tables(models: Models, analysis: Analysis) -> Iterator[tuple[str, pl.DataFrame]]:
     anyone = next(iter(models.values()))
-    smallest = anyone.select(analysis.smallest_count).item()
+    if anyone.select(analysis.smallest_count).item() < FEWEST:
+        return
     for model, rows in models.items():
         if rows[0, "seeds"] is not None:
             yield "seeds", labelled(_by_seed(rows, analysis), model=model)
-    if smallest < _FEWEST_TO_COMPARE:
-        return
     if len(models) > 1:
         yield "differences", _differences(models, analysis)
     for model, rows in models.items():
         for name, table in analysis.own_tables(rows):
             yield name, labelled(table, model=model)
     for attribute in (*SUBGROUPS, "group"):
-        if 1 < anyone[attribute].n_unique() <= _MOST_LEVELS:
-            subgroups = labelled(_by_level(models, attribute, analysis), attribute=attribute)
+        if len(cells := subgroups_of(anyone, attribute, analysis.smallest_count)) > 1:
+            subgroups = labelled(_by_level(models, cells, analysis), attribute=attribute)
             yield "subgroups", subgroups
             yield "disparities", _worst_to_best(subgroups, analysis)
 
@@ -82,9 +85,7 @@ def _by_seed(rows: pl.DataFrame, analysis: Analysis) -> pl.DataFrame:
         )
         for n in range(len(seeds))
     ]
-    metrics = [
-        name for name in analysis.compared if name != "coverage"
-    ]  # intervals are the average's
+    metrics = [name for name in analysis.compared if name != "coverage"]  # a seed has no interval
     values = pl.col("values").list.eval(pl.element().fill_nan(None))
     return pl.DataFrame(
         {"metric": metrics, "values": [[float(one[name][0]) for one in alone] for name in metrics]}
@@ -111,24 +112,40 @@ def _differences(models: Models, analysis: Analysis) -> pl.DataFrame:
     return pl.concat(parts)
 
 
-def _by_level(models: Models, attribute: str, analysis: Analysis) -> pl.DataFrame:
-    levels = next(iter(models.values()))[attribute].fill_null("unknown")
-    positions = levels.to_frame("level").with_row_index().group_by("level").agg("index")
+def subgroups_of(
+    rows: pl.DataFrame, attribute: str, smallest_count: pl.Expr
+) -> dict[str, list[int]]:
+    """The rows of each level, with those that have too few patients merged or pooled."""
+    levels = rows[attribute].fill_null("unknown")
+    if len(names := in_order(levels)) > _MOST_LEVELS:
+        return {}
+    positions = dict(
+        levels.to_frame("level").with_row_index().group_by("level").agg("index").rows()
+    )
+    counted = rows["subject_id", "label"]
+
+    def rows_of(run: list[str]) -> list[int]:
+        return sorted(row for level in run for row in positions[level])
+
+    def is_enough(run: list[str]) -> bool:
+        return bool(counted[rows_of(run)].select(smallest_count).item() >= FEWEST)
+
+    if attribute != "group" and len(names) <= MOST_MERGED_LEVELS:
+        return {" or ".join(run): rows_of(run) for run in merged(names, is_enough)}
+    alone, rest = pooled(names, is_enough)
+    return {name: positions[name] for name in alone} | ({_OTHERS: rows_of(rest)} if rest else {})
+
+
+def _by_level(models: Models, cells: dict[str, list[int]], analysis: Analysis) -> pl.DataFrame:
     parts = []
-    for level, chosen in positions.sort("level").rows():
+    for level, chosen in cells.items():
         for model, rows in models.items():
-            cell, patients = rows[chosen], None
-            metrics = bootstrap.not_estimated(
-                analysis.compared, f"suppressed, since a count is under {FEWEST_SHOWN}"
-            )
-            if cell.select(analysis.smallest_count).item() >= FEWEST_SHOWN:
-                measure, patients = analysis.measure(cell)
-                values = bootstrap.resampled(measure, patients)
-                metrics = bootstrap.with_intervals(
-                    {name: values[name] for name in analysis.compared}
-                )
-            metrics = metrics.with_columns(patients=pl.lit(patients, pl.Int64))
-            parts.append(labelled(metrics, level=level, model=model))
+            measure, patients = analysis.measure(rows[chosen])
+            values = bootstrap.resampled(measure, patients)
+            metrics = bootstrap.with_intervals({name: values[name] for name in analysis.compared})
+            # Where people have several rows, these are not the people that table one counts.
+            count = pl.lit(patients if analysis.has_a_row_each else None, pl.Int64)
+            parts.append(labelled(metrics.with_columns(patients=count), level=level, model=model))
     return pl.concat(parts)
 
 
@@ -136,7 +153,9 @@ def _worst_to_best(subgroups: pl.DataFrame, analysis: Analysis) -> pl.DataFrame:
     """Among the known levels that are shown, if there are two."""
     level, value = pl.col("level"), pl.col("value")
     return (
-        subgroups.filter(level != "unknown", value.is_not_null(), metric=analysis.compared[0])
+        subgroups.filter(
+            ~level.is_in(["unknown", _OTHERS]), value.is_not_null(), metric=analysis.compared[0]
+        )
         .sort("value", "level", descending=analysis.is_lower_better)
         .group_by("attribute", "model", "metric")
         .agg(worst=level.first(), best=level.last(), ratio=value.first() / value.last())

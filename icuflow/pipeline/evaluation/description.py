@@ -1,19 +1,25 @@
 """Table one, and how each concept's coverage and values differ between the sources."""
 
+from collections import Counter
 from pathlib import Path
 
 import polars as pl
 
 from icuflow.pipeline import database
 from icuflow.pipeline.evaluation.bootstrap import labelled
-from icuflow.pipeline.evaluation.people import FEWEST_SHOWN, SUBGROUPS, described
+from icuflow.pipeline.evaluation.people import (
+    ATTRIBUTES,
+    MOST_MERGED_LEVELS,
+    as_shown,
+    described,
+    first_examples,
+    in_order,
+)
+from icuflow.pipeline.small_cells import FEWEST, least_share
 from icuflow.store.step import Build, Summary
 
-_SPLITS = ("train", "validation", "test", "external")
-_MOST_LEVELS = 12
-_TABLE_ONE = dict.fromkeys(["source", "split", "attribute", "level"], pl.String) | {
+_TABLE_ONE = dict.fromkeys(["split", "attribute", "level"], pl.String) | {
     "people": pl.Int64,
-    "at_least": pl.Int64,
     "share": pl.Float64,
 }
 
@@ -26,15 +32,12 @@ def describe(
     source: str,
 ) -> Summary:
     """A person is described as at their first example."""
-    counts, concepts = [pl.DataFrame(schema=_TABLE_ONE)], []
+    counts, concepts = [], []
     for name, partition in partitions.items():
-        people = described(partition, demographics.get(name)).sort("predicted_at")
-        people = people.unique("subject_id", keep="first")
-        for split in _SPLITS:
-            if (part := people.filter(split=split)).height:
-                counts.append(labelled(_counts(part), source=name, split=split))
+        people = first_examples(as_shown(described(partition, demographics.get(name))))
+        counts.append(labelled(table_one(people), source=name))
         concepts.append(labelled(_concepts(build, values[name], people), source=name))
-    pl.concat(counts, how="vertical_relaxed").write_parquet(build.out)
+    pl.concat(counts).write_parquet(build.out)
 
     table = pl.concat(concepts)
     training = table.filter(source=source).select("concept", own="mean", own_std="std")
@@ -48,27 +51,18 @@ def describe(
     return Summary(tables={"coverage and shift": table.to_dicts()})
 
 
-def _counts(people: pl.DataFrame) -> pl.DataFrame:
-    outcome = pl.col("label").replace_strict({0: "no", 1: "yes"}, return_dtype=pl.String)
-    people = people.with_columns(outcome=outcome)
-    everyone = {"attribute": "people", "level": "all", "people": people.height}
-    parts = [pl.DataFrame(everyone).with_columns(at_least=pl.lit(None, pl.Int64))]
-    for attribute in ("outcome", *SUBGROUPS, "unit_type"):
-        if 0 < people[attribute].drop_nulls().n_unique() <= _MOST_LEVELS:
-            levels = people.group_by(level=pl.col(attribute).fill_null("unknown"))
-            counts = levels.agg(people=pl.len().cast(pl.Int64)).sort("people", "level")
-            # If one cell alone were hidden, the total would give it away.
-            count = pl.col("people")
-            is_small = count < FEWEST_SHOWN
-            is_blurred = (
-                (is_small.sum() == 1) & (pl.int_range(pl.len()) == pl.len() - 1) & ~is_small
-            )
-            counts = counts.with_columns(
-                people=pl.when(~is_small, ~is_blurred).then(count),
-                at_least=pl.when(is_blurred).then(count + count.min() - (FEWEST_SHOWN - 1)),
-            )
-            parts.append(labelled(counts.sort("level"), attribute=attribute))
-    return pl.concat(parts).with_columns(share=pl.col("people") / people.height)
+def table_one(people: pl.DataFrame) -> pl.DataFrame:
+    """From a row for each person, `as_shown`."""
+    rows: list[tuple[str, str, str, int | None, float | None]] = []
+    for split in sorted(set(people["shown_split"]), key=lambda x: ("train" not in x, x == "test")):
+        part = people.filter(shown_split=split)
+        rows.append((split, "people", "all", part.height if part.height >= FEWEST else None, None))
+        for name in ATTRIBUTES:
+            if people[name].drop_nulls().n_unique() <= MOST_MERGED_LEVELS:
+                counts = Counter(part[name])
+                levels = in_order(part[name])
+                rows += [(split, name, x, counts[x], counts[x] / part.height) for x in levels]
+    return pl.DataFrame(rows, _TABLE_ONE, orient="row")
 
 
 def _concepts(build: Build, values: Path, people: pl.DataFrame) -> pl.DataFrame:
@@ -77,7 +71,8 @@ def _concepts(build: Build, values: Path, people: pl.DataFrame) -> pl.DataFrame:
         key = rows.columns[0]
         rows.select(f"{key} AS person, concept, value").create_view("measured")
         db.register("people", people.select(person=key))
-        database.create(
-            db, "concepts", "evaluation/concepts", fewest=FEWEST_SHOWN, people=people.height
-        )
-        return db.table("concepts").pl()
+        database.create(db, "concepts", "evaluation/concepts")
+        table = db.table("concepts").pl()
+    coverage = pl.Series([least_share(n, people.height) for n in table["people"]], dtype=pl.Float64)
+    figures = pl.when(coverage.is_not_null()).then(pl.col("median_count", "mean", "std"))
+    return table.select("concept", coverage.alias("coverage"), figures)

@@ -4,16 +4,41 @@ from pathlib import Path
 
 import polars as pl
 
-from icuflow.pipeline.evaluation.people import SUBGROUPS, described
-from icuflow.store.step import Build, Summary
+from icuflow.pipeline.evaluation.people import SUBGROUPS, as_shown, described
+from icuflow.pipeline.small_cells import FEWEST, TOO_FEW
+from icuflow.store.step import Build, Rows, Summary
 
 # What Dagster plots across runs.
-HEADLINES = ("auroc", "auprc", "brier", "ece", "mae", "skill", "coverage")
+_HEADLINES = ("auroc", "auprc", "brier", "ece", "mae", "skill", "coverage")
 
 
 def beside(predictions: Path, table: str) -> Path:
     prefix = predictions.name.removesuffix("predictions.parquet")
     return predictions.with_name(f"{prefix}{table}.parquet")
+
+
+def withheld(metrics: pl.DataFrame) -> pl.DataFrame:
+    """Without the figures of too few patients, from which their number could be worked out."""
+    fewest, whom = pl.col("patients"), "patients"
+    if "positives" in metrics:
+        fewest, whom = (
+            pl.min_horizontal("positives", fewest - pl.col("positives")),
+            "with an outcome",
+        )
+    is_shown = (fewest >= FEWEST) | (pl.col("patients") == 0)
+    note = pl.lit(f"{TOO_FEW} {whom}, so only metrics.parquet has the figures")
+    figures = pl.selectors.numeric() - pl.selectors.by_index(
+        range(metrics.get_column_index("metric"))
+    )
+    return metrics.with_columns(
+        pl.when(is_shown).then(figures), note=pl.when(is_shown).then("note").otherwise(note)
+    )
+
+
+def headlines(metrics: pl.DataFrame) -> Rows:
+    """For the terminal and the UI, with no counts."""
+    rows = withheld(metrics).filter(pl.col("metric").is_in(_HEADLINES))
+    return rows[:, : rows.get_column_index("note") + 1].to_dicts()
 
 
 def gather_results(
@@ -23,10 +48,15 @@ def gather_results(
     demographics: dict[str, Path],
 ) -> Summary:
     """A key of `scores` is "source/model"."""
-    people = {name: described(path, demographics.get(name)) for name, path in partitions.items()}
+    # Subgroups of a split that is shown with another would give away its size.
+    levels = pl.when(pl.col("split") == pl.col("shown_split")).then(pl.col("group", *SUBGROUPS))
+    people = {
+        name: as_shown(described(path, demographics.get(name))).select("example_id", levels)
+        for name, path in partitions.items()
+    }
     parts = []
     for name in sorted(scores):
-        known = people[name.partition("/")[0]].select("example_id", "group", *SUBGROUPS)
+        known = people[name.partition("/")[0]]
         predictions = pl.scan_parquet(scores[name], glob=False)
         parts.append(
             predictions.join(known.lazy(), on="example_id", how="left", maintain_order="left")
@@ -38,4 +68,4 @@ def gather_results(
         if found := [pl.read_parquet(path, glob=False) for path in paths if path.exists()]:
             pl.concat(found).write_parquet(beside(build.out, table))
     metrics = pl.read_parquet(beside(build.out, "metrics"), glob=False)
-    return Summary(tables={"metrics": metrics.filter(pl.col("metric").is_in(HEADLINES)).to_dicts()})
+    return Summary(tables={"metrics": headlines(metrics)})

@@ -13,6 +13,7 @@ from icuflow.pipeline.features.observations import (
     chosen_concepts,
     register_aggregates,
 )
+from icuflow.pipeline.small_cells import FEWEST, pooled, shown
 from icuflow.pipeline.step_settings import Choice
 from icuflow.store.step import Build, Summary
 
@@ -58,15 +59,17 @@ def build_daily_table(
         [(late,)] = db.table("events").filter(is_late).count("*").fetchall()
         daily = database.read(db, build.out)
         days = dict(daily.aggregate("concept, count(*)").fetchall())
-        [(people,)] = db.table("patients").count("*").fetchall()
-        [(kept,)] = daily.aggregate("count(DISTINCT subject_id)").fetchall()
     absent = ", ".join(name for name in concepts if name not in days)
+
+    def is_enough(names: list[str]) -> bool:
+        return sum(days.get(name, 0) for name in names) >= FEWEST
+
     return Summary(
+        {"values filed too late to be inputs": shown(late)},
         {
-            "people": kept,
-            "people never at risk or never measured": people - kept,
-            "values filed too late to be inputs": late,
+            "coverage": [
+                {"concept": name, "days": days[name]} for name in pooled(concepts, is_enough)[0]
+            ]
         },
-        {"coverage": [{"concept": name, "days": days.get(name, 0)} for name in concepts]},
         [check_observed(absent, "on nobody's days")],
     )

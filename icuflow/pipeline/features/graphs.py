@@ -13,8 +13,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from icuflow.pipeline.features.observations import Series
-from icuflow.pipeline.features.scaling import read_scaler
-from icuflow.pipeline.features.tensor_files import save_tensors, static_features
+from icuflow.pipeline.features.scaling import Scaling, read_scaler
+from icuflow.pipeline.features.tensor_files import (
+    Tensors,
+    save_tensors,
+    static_features,
+    tensors_of,
+)
+from icuflow.pipeline.small_cells import shown
 from icuflow.pipeline.step_settings import Grid
 from icuflow.store.step import Build, Summary
 
@@ -29,27 +35,33 @@ def build_graphs(
     grid: Grid,
 ) -> Summary:
     stays = pl.read_parquet(partition, glob=False)
-    variables, scaler = read_scaler(scaling, "events")
+    variables, _ = read_scaler(scaling, "events")
     series = Series.read(observations, stays, variables)
-    is_lab = np.isin(variables, labs)
-    _write_nodes(
-        build.out.with_suffix(".parquet"),
-        series,
-        stays["example_id"].alias(grid["key"]),
-        variables,
-        is_lab,
-    )
+    keys, is_lab = stays["example_id"].alias(grid["key"]), np.isin(variables, labs)
+    _write_nodes(build.out.with_suffix(".parquet"), series, keys, variables, is_lab)
+    save_tensors(build.out, graph_tensors(stays, series, scaling, labs, categories, grid["length"]))
+    sizes = {"graphs": stays.height, "nodes": len(series.starts), "edges": len(series.values)}
+    return Summary({name: shown(size) for name, size in sizes.items()})
 
+
+def graph_tensors(
+    stays: pl.DataFrame,
+    series: Series,
+    scaling: Scaling,
+    labs: list[str],
+    categories: list[str],
+    length: int,
+) -> Tensors:
+    variables, scaler = read_scaler(scaling, "events")
     scaled = scaler.apply(series.values, series.each(series.variable))
     features = series.statistics(scaled) | {"count": np.log1p(series.counts)}
     edges = np.empty((len(scaled), 2), np.float32)
-    edges[:, 0], edges[:, 1] = series.elapsed / grid["length"], scaled
-    save_tensors(
-        build.out,
+    edges[:, 0], edges[:, 1] = series.elapsed / length, scaled
+    return tensors_of(
         stays,
         static_features(stays, scaling, categories),
         variables=variables,
-        is_lab=is_lab,
+        is_lab=np.isin(variables, labs),
         node_feature_names=list(features),
         node_offsets=np.searchsorted(series.stay, np.arange(stays.height + 1)),
         node_variable=series.variable,
@@ -57,7 +69,6 @@ def build_graphs(
         edge_offsets=np.append(series.starts, len(scaled)),
         edge_features=edges,
     )
-    return Summary({"graphs": stays.height, "nodes": len(series.starts), "edges": len(scaled)})
 
 
 def _write_nodes(

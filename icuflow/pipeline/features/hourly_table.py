@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from icuflow.errors import UserError
 from icuflow.pipeline import database
 from icuflow.pipeline.features.observations import Series, concepts_in, register_aggregates
-from icuflow.pipeline.step_settings import Grid
+from icuflow.pipeline.step_settings import Grid, Query
 from icuflow.store.step import Build, Summary
 
 _MOST_CELLS = 2 * 10**9
@@ -42,27 +42,31 @@ def build_hourly_table(
     observed = 0
     with database.connect(build, {}) as db, pq.ParquetWriter(build.out, schema) as writer:
         register_aggregates(db, aggregates)
-        rows = database.read(db, observations).select(
-            "#1 AS example, concept, #3 AS elapsed, value"
-        )
+        rows = database.read(db, observations)
         at_once = stays_at_once(steps, len(concepts))
         for start in range(0, len(keys), at_once):
             build.progress("binning", start / len(keys))
             ids = keys[start : start + at_once].to_numpy()
-            rows.filter(f"example BETWEEN {ids[0]} AND {ids[-1]}").create_view("observations")
-            database.create(db, "cells", "features/hourly", steps=steps, width=width)
-            cells = db.table("cells").pl()
-            observed += cells.height
-            cube = np.full((len(concepts), len(ids), steps), np.nan)
-            cube[
-                cells["concept"].cast(pl.Enum(concepts)).to_physical().to_numpy(),
-                np.searchsorted(ids, cells["example"].to_numpy()),
-                cells["step"].to_numpy(),
-            ] = cells["value"].to_numpy()
+            rows.filter(f"#1 BETWEEN {ids[0]} AND {ids[-1]}").create_view("observations")
+            cube = binned(db, ids, concepts, grid)
+            observed += int(np.isfinite(cube).sum())
             index = [np.repeat(ids, steps), np.tile(starts, len(ids))]
             values = [pa.array(column.ravel(), from_pandas=True) for column in cube]
             writer.write_table(pa.table([*index, *values], schema=schema))
     return Summary({"share observed": observed / max(1, len(keys) * steps * len(concepts))})
+
+
+def binned(db: database.Connection, ids: np.ndarray, concepts: list[str], grid: Grid) -> np.ndarray:
+    """The `observations` of these examples as [concept, example, step], NaN where there is none."""
+    sizes = {"steps": grid["steps"], "width": grid["width"]}
+    cells = database.rows_of(db, Query(name="features/hourly", parameters=sizes, tables={}))
+    cube = np.full((len(concepts), len(ids), grid["steps"]), np.nan)
+    cube[
+        cells["concept"].cast(pl.Enum(concepts)).to_physical().to_numpy(),
+        np.searchsorted(ids, cells["example"].to_numpy()),
+        cells["step"].to_numpy(),
+    ] = cells["value"].to_numpy()
+    return cube
 
 
 def training_values(

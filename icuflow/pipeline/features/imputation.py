@@ -8,6 +8,7 @@ import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import lightgbm
 import numpy as np
@@ -23,6 +24,7 @@ MOST_ROWS = 20_000
 _ROUNDS = 2
 _PREDICTORS = 8
 _FEWEST_VALUES = 100
+_FEWEST_FOR_THREADS = 1000
 _LIGHTGBM = {
     "boosting": "gbdt",
     "num_iterations": 12,
@@ -101,7 +103,10 @@ class Imputer:
 
     @classmethod
     def load(cls, path: Path) -> Imputer:
-        saved = json.loads(path.read_bytes())
+        return cls.of(json.loads(path.read_bytes()))
+
+    @classmethod
+    def of(cls, saved: dict[str, Any]) -> Imputer:
         rounds = [
             {int(target): lightgbm.Booster(model_str=text) for target, text in models.items()}
             for models in saved["rounds"]
@@ -122,11 +127,13 @@ def fit_imputer(
     rows, variables = sample(training_examples(partition), values, scaling, zero_filled)
     imputer = Imputer.fit(rows, targets=range(variables))
     imputer.save(build.out)
-    return Summary({"rows fitted on": len(rows), "variables modelled": len(imputer.predictors)})
+    return Summary({"variables modelled": len(imputer.predictors)})
 
 
 def _predict(model: lightgbm.Booster, inputs: np.ndarray) -> np.ndarray:
     """Carried values repeat from hour to hour, so a run of equal rows is predicted once."""
     bits = inputs.view(f"i{inputs.itemsize}")  # as bits, NaN equals NaN
     starts_run = np.r_[True, (bits[1:] != bits[:-1]).any(axis=1)]
-    return np.asarray(model.predict(inputs[starts_run]))[np.cumsum(starts_run) - 1]
+    threads = 1 if len(inputs) < _FEWEST_FOR_THREADS else 0  # 0 is all that may be used
+    predicted = model.predict(inputs[starts_run], num_threads=threads)
+    return np.asarray(predicted)[np.cumsum(starts_run) - 1]

@@ -10,6 +10,7 @@ import polars as pl
 from icuflow.errors import UserError
 from icuflow.pipeline import database
 from icuflow.pipeline.settings import require_known
+from icuflow.pipeline.small_cells import least_share, shown
 from icuflow.pipeline.step_settings import Choice, Gate
 from icuflow.store.step import Build, Check, Summary
 
@@ -33,7 +34,9 @@ def check_observed(absent: str, where: str) -> Check:
 
 def register_aggregates(db: database.Connection, aggregates: dict[str, str]) -> None:
     schema = {"concept": pl.String, "aggregate": pl.String}
-    db.register("aggregates", pl.DataFrame(list(aggregates.items()), schema, orient="row"))
+    db.register(
+        "aggregates", pl.DataFrame(list(aggregates.items()), schema, orient="row").to_arrow()
+    )
 
 
 def build_observations(
@@ -49,9 +52,10 @@ def build_observations(
             db, "left_out", "features/left_out", look_back_hours=gate["look_back_hours"]
         )
         left_out = db.table("left_out").pl().filter(pl.col("concept").is_in(concepts))
-    summary.tables["values near the window that are no inputs"] = left_out.sort(
-        "concept"
-    ).to_dicts()
+    left_out.sort("concept").write_parquet(build.out.with_stem("left_out"))
+    counts = pl.exclude("concept").map_elements(shown, pl.String)
+    left_out = left_out.with_columns(counts).sort("concept")
+    summary.tables["values near the window that are no inputs"] = left_out.to_dicts()
     return summary
 
 
@@ -67,13 +71,15 @@ def publish_observations(build: Build, db: database.Connection, concepts: list[s
         )
     counting = f"concept, count(DISTINCT {observations.columns[0]})"
     seen = dict(observations.aggregate(counting).fetchall())
+    rows = [(name, seen.get(name, 0) / max(size, 1)) for name in concepts]
     coverage = pl.DataFrame(
-        {"concept": concepts, "share_of_cohort": [seen.get(name, 0) / size for name in concepts]}
+        rows, {"concept": pl.String, "share_of_cohort": pl.Float64}, orient="row"
     )
     coverage.write_parquet(build.out.with_name("coverage.parquet"))
     absent = ", ".join(name for name in concepts if name not in seen)
     check = check_observed(absent, "in nobody's window")
-    return Summary(tables={"coverage": coverage.to_dicts()}, checks=[check])
+    shares = [{"concept": x, "at least": least_share(seen.get(x, 0), size)} for x in concepts]
+    return Summary(tables={"coverage": shares}, checks=[check])
 
 
 def concepts_in(observations: Path) -> list[str]:
@@ -95,27 +101,24 @@ class Series:
 
     @classmethod
     def read(cls, observations: Path, examples: pl.DataFrame, variables: list[str]) -> Series:
-        keys, key = examples["example_id"], pl.nth(0).alias("example_id")
-        position = {name: index for index, name in enumerate(variables)}
-        rows = (
-            pl.scan_parquet(observations, glob=False)
-            .filter(pl.col("concept").is_in(variables), key.is_in(keys.implode()))
-            .select(
-                key,
-                pl.col("concept").replace_strict(position, return_dtype=pl.Int16),
-                pl.nth(2).alias("elapsed"),
-                "value",
-            )
-            .collect()
+        is_chosen = pl.nth(0).is_in(examples["example_id"].implode())
+        rows = pl.scan_parquet(observations, glob=False).filter(
+            is_chosen, pl.col("concept").is_in(variables)
         )
-        stay = np.searchsorted(keys.to_numpy(), rows[keys.name].to_numpy())
-        series = stay * len(variables) + rows["concept"].to_numpy()
+        return cls.of(rows.cast({"concept": pl.Enum(variables)}).collect(), examples, variables)
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame, examples: pl.DataFrame, variables: list[str]) -> Series:
+        """From observations of only these examples and variables."""
+        keys, concepts, elapsed, values = rows.get_columns()
+        stay = np.searchsorted(examples["example_id"].to_numpy(), keys.to_numpy())
+        series = stay * len(variables) + concepts.cast(pl.Enum(variables)).to_physical().to_numpy()
         order = np.argsort(series, kind="stable")  # the file is in time order within each series
         series = series[order]
         starts = np.flatnonzero(np.diff(series, prepend=-1))
         stay, variable = np.divmod(series[starts], len(variables))
-        elapsed, values = rows["elapsed"].to_numpy()[order], rows["value"].to_numpy()[order]
-        return cls(stay, variable, starts, np.maximum(elapsed, 0), values)
+        times = np.maximum(elapsed.to_numpy()[order], 0)
+        return cls(stay, variable, starts, times, values.to_numpy()[order])
 
     @cached_property
     def counts(self) -> np.ndarray:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,8 @@ from icuflow.errors import UserError
 from icuflow.pipeline.splits.partition import training_examples
 from icuflow.store.step import Build, Summary
 
+Scaling = Path | dict[str, Any]
+"""`scaling.json`, or what it holds."""
 Variables = np.ndarray | slice
 TrainingValues = Callable[[pl.DataFrame, dict[str, Path]], Iterator[tuple[str, str, np.ndarray]]]
 """From the training examples and a task's tables: each part of the scaling, variable and values."""
@@ -59,9 +62,9 @@ def fit_variable(values: np.ndarray, extremes: str) -> dict[str, float]:
     return {"low": low, "high": high, "mean": clipped.mean(), "std": std, "tail": tail}
 
 
-def read_scaler(path: Path, part: str) -> tuple[list[str], Scaler]:
+def read_scaler(scaling: Scaling, part: str) -> tuple[list[str], Scaler]:
     """The variables and their scaler, for a part such as "hourly" or "events"."""
-    fitted = json.loads(path.read_bytes())[part]
+    fitted = (json.loads(scaling.read_bytes()) if isinstance(scaling, Path) else scaling)[part]
     columns = ("low", "high", "mean", "std", "tail")
     return list(fitted), Scaler(*(np.array([v[c] for v in fitted.values()]) for c in columns))
 
@@ -86,4 +89,4 @@ def fit_scaling(
         fitted["targets"] = {name: variables[name] | {"low": -1e9, "high": 1e9} for name in targets}
     fitted["static"] = {"age": fit_variable(training["age"].to_numpy(), extremes)}
     build.out.write_text(json.dumps(fitted, indent=1))
-    return Summary({"variables": len(variables), "training examples": training.height})
+    return Summary({"variables": len(variables)})

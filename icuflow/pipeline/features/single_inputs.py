@@ -35,7 +35,7 @@ def check_single_inputs(
     for name, what, values in _inputs(training, series, concepts):
         is_measured = ~np.isnan(values)
         if name not in (*trusted, *found):
-            auroc, lowest = _auroc_with_lower_bound(values[is_measured], label[is_measured])
+            auroc, lowest = auroc_with_lower_bound(values[is_measured], label[is_measured])
             if lowest > _HIGHEST_AUROC:
                 found[name] = f"{name} ({what}: AUROC {auroc:.3f})"
     detail = f"by itself, each of these gives the label away: {', '.join(found.values())}"
@@ -71,7 +71,7 @@ def _inputs(
             yield name, level, (training[name] == level).cast(pl.Float64).to_numpy()
 
 
-def _auroc_with_lower_bound(values: np.ndarray, label: np.ndarray) -> tuple[float, float]:
+def auroc_with_lower_bound(values: np.ndarray, label: np.ndarray) -> tuple[float, float]:
     """In whichever direction is the better, with DeLong's 95% interval."""
     cases, others = np.sort(values[label]), np.sort(values[~label])
     if min(len(cases), len(others)) < _FEWEST_OF_AN_OUTCOME:

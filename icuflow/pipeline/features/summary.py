@@ -6,8 +6,13 @@ import numpy as np
 import polars as pl
 
 from icuflow.pipeline.features.observations import Series
-from icuflow.pipeline.features.scaling import read_scaler
-from icuflow.pipeline.features.tensor_files import save_tensors, static_features
+from icuflow.pipeline.features.scaling import Scaling, read_scaler
+from icuflow.pipeline.features.tensor_files import (
+    Tensors,
+    save_tensors,
+    static_features,
+    tensors_of,
+)
 from icuflow.store.step import Build, Summary
 
 
@@ -20,20 +25,33 @@ def build_summary(
     zero_filled: list[str],
     length: int,
 ) -> Summary:
-    """In clinical units, and NaN where there is no measurement to go by."""
     stays = pl.read_parquet(partition, glob=False)
     variables, _ = read_scaler(scaling, "events")
     series = Series.read(observations, stays, variables)
+    tensors = summary_tensors(stays, series, scaling, categories, zero_filled, length)
+    save_tensors(build.out, tensors)
+    return Summary({"features": len(tensors["variables"])})
+
+
+def summary_tensors(
+    stays: pl.DataFrame,
+    series: Series,
+    scaling: Scaling,
+    categories: list[str],
+    zero_filled: list[str],
+    length: int,
+) -> Tensors:
+    """In clinical units, and NaN where there is no measurement to go by."""
+    variables, _ = read_scaler(scaling, "events")
     statistics = _statistics(series, np.isin(variables, zero_filled), length)
     of_nothing = np.array([0 if name == "count" else np.nan for name in statistics], np.float32)
     features = np.tile(of_nothing, (stays.height, len(variables), 1))
     features[series.stay, series.variable] = np.column_stack(list(statistics.values()))
     names = [f"{variable}_{statistic}" for variable in variables for statistic in statistics]
     tensors = {"features": features.reshape(stays.height, len(names)), "of_nothing": of_nothing}
-    save_tensors(
-        build.out, stays, static_features(stays, scaling, categories), variables=names, **tensors
+    return tensors_of(
+        stays, static_features(stays, scaling, categories), variables=names, **tensors
     )
-    return Summary({"features": len(names)})
 
 
 def _statistics(series: Series, is_zero_filled: np.ndarray, length: int) -> dict[str, np.ndarray]:

@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 import torch
 
-from icuflow.pipeline.features.scaling import read_scaler
+from icuflow.pipeline.features.scaling import Scaling, read_scaler
 
+Tensors = dict[str, Any]
 _BY_ROW = {"example_id": "i8", "fold": "i1", "label": "f4", "length_of_stay_days": "f4"}
 _CATEGORIES = {
     "sex": ("female", "male"),
@@ -17,21 +18,20 @@ _CATEGORIES = {
 
 
 def static_features(
-    examples: pl.DataFrame, scaling: Path, categories: list[str]
+    examples: pl.DataFrame, scaling: Scaling, categories: list[str]
 ) -> dict[str, np.ndarray]:
     """What is known on admission. An unknown category has none of its flags set."""
     _, scaler = read_scaler(scaling, "static")
     flags = {
-        f"{column}_{value}": (examples[column] == value).fill_null(False).to_numpy()
+        f"{column}_{value}": found == value
         for column in categories
+        for found in [examples[column].to_numpy()]
         for value in _CATEGORIES[column]
     }
     return {"age": np.nan_to_num(scaler.apply(examples["age"].to_numpy())), **flags}
 
 
-def save_tensors(
-    path: Path, rows: pl.DataFrame, static: dict[str, np.ndarray], **contents: Any
-) -> None:
+def tensors_of(rows: pl.DataFrame, static: dict[str, np.ndarray], **contents: Any) -> Tensors:
     contents |= {
         "static": np.column_stack(list(static.values())).astype(np.float32),
         "static_names": list(static),
@@ -42,9 +42,13 @@ def save_tensors(
         contents.setdefault(name, rows[name].to_numpy().astype(kind))
     if not rows["stay_id"].has_nulls():
         contents["stay_id"] = rows["stay_id"].to_numpy().astype("i8")
+    return {name: _as_tensor(value) for name, value in contents.items()}
+
+
+def save_tensors(path: Path, tensors: Tensors) -> None:
     # Through a Python file, a full disk raises OSError.
     with path.open("wb") as file:
-        torch.save({name: _as_tensor(value) for name, value in contents.items()}, file)
+        torch.save(tensors, file)
 
 
 def _as_tensor(value: Any) -> Any:

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,8 +10,8 @@ from typing import Any
 import pandas as pd
 from matplotlib import figure, rc_context
 
-# A spreadsheet would run these as formulas. Our own signed numbers are left as they are.
-_FORMULA = re.compile(r"(?![-+][\d.,%()+\- to]+$)[=+\-@\t\r]")
+from icuflow.pipeline.report.spreadsheets import as_text
+
 STYLE: Any = {
     "svg.hashsalt": "icuflow",  # else the ids in an SVG are random
     "svg.fonttype": "none",  # text stays text, for editing
@@ -39,11 +38,8 @@ class Table:
     is_folded: bool = False
 
     def export(self, folder: Path) -> None:
-        def inert(cell: str) -> str:
-            return f"'{cell}" if _FORMULA.match(cell) else cell
-
         table = pd.DataFrame(self.rows, columns=self.header)
-        table.map(inert).rename(columns=inert).to_csv(folder / f"{self.name}.csv", index=False)
+        table.map(as_text).rename(columns=as_text).to_csv(folder / f"{self.name}.csv", index=False)
         alignment = "l" * self.labels + "r" * (len(self.header) - self.labels)
         latex = table.to_latex(index=False, escape=True, column_format=alignment)
         (folder / f"{self.name}.tex").write_text(latex, encoding="utf-8")

@@ -5,6 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from icuflow.pipeline.report.blocks import Section, Table
+from icuflow.pipeline.sources.ledger import shown_ledger
 from icuflow.store.manifest import read_manifest
 
 
@@ -27,12 +28,8 @@ def ledgers(events: dict[str, Path]) -> Section:
     ]
     for source, path in events.items():
         ledger = pl.read_parquet(path.with_stem("ledger"), glob=False)
-        rows = [
-            [table, concept or item or "other items", fate, f"{count:,}"]
-            for table, concept, item, fate, count in ledger.rows()
-        ]
-        kept = ledger.filter(fate="kept")["rows"].sum()
-        caption = f"{source}: {kept:,} of {ledger['rows'].sum():,} kept."
+        rows = [list(row.values()) for row in shown_ledger(ledger)]
+        caption = f"{source}. Its ledger.parquet has the smaller entries one by one."
         header = ["Table", "Concept or item", "Fate", "Rows"]
         blocks.append(Table(f"ledger-{source}", caption, header, rows, 3, is_folded=True))
     return Section("Appendix: the ledger", list(blocks))

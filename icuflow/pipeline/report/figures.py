@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from icuflow.pipeline.small_cells import shown
 from icuflow.store.step import Rows
 
 _MOST_CONCEPTS = 80
@@ -43,28 +44,28 @@ def lines_by_model(panel: Axes, rows: pl.DataFrame, x: str, y: str, **style: Any
         panel.plot(part[x], part[y], label=part[0, "model"], markersize=4, **look, **style)
 
 
-def flow(attrition: dict[str, pl.DataFrame], people: pl.DataFrame) -> Figure:
+def flow(attrition: dict[str, Rows], people: pl.DataFrame) -> Figure:
     """`people` has the size of each source's splits."""
-    tables = {name: rows.filter(pl.col("removed") > 0) for name, rows in attrition.items()}
-    depth = max(rows.height for rows in tables.values())
-    figure, axes = panels(len(tables), columns=2, height=0.62 * depth + 0.8)
+    texts = {
+        name: [textwrap.fill(f"{row['removed']}: {row['rule']}", 52) for row in rows[1:]]
+        for name, rows in attrition.items()
+    }
+    depth = max(map(len, texts.values()))
+    lines = max((text.count("\n") + 1 for each in texts.values() for text in each), default=1)
+    figure, axes = panels(len(texts), columns=2, height=max(0.62, 0.2 * lines + 0.1) * depth + 0.8)
     box = {"boxstyle": "round,pad=0.4", "facecolor": "#e8f0f9", "edgecolor": "#1f5fa8"}
-    for panel, (name, rows) in zip(axes, tables.items(), strict=True):
-        everyone, _, total = attrition[name].row(0)
-        panel.set(title=f"{name}: {everyone}", xlim=(0, 1), ylim=(depth + 0.4, -0.4))
+    for panel, (name, rows) in zip(axes, attrition.items(), strict=True):
+        panel.set(title=f"{name}: {rows[0]['rule']}", xlim=(0, 1), ylim=(depth + 0.4, -0.4))
         panel.set_axis_off()
-        panel.vlines(0.1, 0, rows.height, "#1f5fa8", linewidth=1)
-        for step, remaining in enumerate([total, *rows["remaining"]]):
-            panel.text(0.1, step, f"{remaining:,}", ha="center", va="center", bbox=box)
-        sizes = [
-            f"{n:,} {split}" for split, n in people.filter(source=name)["split", "people"].rows()
-        ]
-        panel.text(
-            0.22, rows.height, f"People: {', '.join(sizes) or 'none'}", va="center", weight="bold"
-        )
-        for step, (rule, removed, _) in enumerate(rows.rows()):
+        panel.vlines(0.1, 0, len(rows) - 1, "#1f5fa8", linewidth=1)
+        for step, row in enumerate(rows):
+            panel.text(0.1, step, row["remaining"], ha="center", va="center", bbox=box)
+        splits = people.filter(source=name)["split", "people"].rows()
+        sizes = ", ".join(f"{shown(count)} {split}" for split, count in splits) or "none"
+        panel.text(0.22, len(rows) - 1, f"People: {sizes}", va="center", weight="bold")
+        for step, text in enumerate(texts[name]):
             panel.hlines(step + 0.5, 0.1, 0.2, "#1f5fa8", linewidth=1)
-            panel.text(0.22, step + 0.5, textwrap.fill(f"{removed:,}: {rule}", 52), va="center")
+            panel.text(0.22, step + 0.5, text, va="center")
     return figure
 
 

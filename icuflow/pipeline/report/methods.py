@@ -1,10 +1,10 @@
 """A methods paragraph and provenance, from the settings and files that the run used."""
 
-from collections import Counter
 from typing import Any
 
 from icuflow.pipeline.report.blocks import Section, Table
 from icuflow.pipeline.report.results import Bundles, Results
+from icuflow.pipeline.small_cells import shown
 from icuflow.store.manifest import Manifest
 
 _EXTREMES = {"clip": "winsorised", "compress": "compressed by the inverse hyperbolic sine"}
@@ -24,7 +24,12 @@ def methods(
     given_splits: bool,
 ) -> Section:
     people = results.tables["table_one"].filter(attribute="people", source=results.source)
-    sizes = Counter(dict(people["split", "people"].rows()))
+    uses = {"train": "training", "validation": "validation", "test": "testing"}
+    sizes = [
+        f"{shown(count)} for {' or '.join(map(uses.__getitem__, split.split(' or ')))}"
+        for split, count in people["split", "people"].rows()
+    ]
+    total = shown(int(people["people"].sum()))
     wording, lead = results.wording, bundles[results.lead]
     variables = results.tables["concepts"].filter(source=results.source).height
     blend = results.presentation.blend.format(_series(lead["members"]))
@@ -37,9 +42,8 @@ def methods(
     fitted = [f"{model_titles[name]} ({name})" for name in own]
     sentences = [
         f"{wording['question']}.",
-        f"We studied {sizes.total():,} people in {titles[results.source]}{wording['cohort']}.",
-        f"They were divided by {how} into {sizes['train']:,} for training, "
-        f"{sizes['validation']:,} for validation and {sizes['test']:,} for testing.",
+        f"We studied {total} people in {titles[results.source]}{wording['cohort']}.",
+        f"They were divided by {how} into {_series(sizes)}.",
         f"The inputs were {wording['inputs'].format(variables=variables)}, "
         "each used only if it was known at the prediction time.",
         "Z-scores and chained imputation were fitted on the training patients, and values past "

@@ -30,11 +30,10 @@ def explanations(found: dict[str, dict[str, Any]]) -> Section:
         for row in about["deletions"]
     ]
     header = ["Model", "Deleted", "Ranked highest", "In the middle", "Ranked lowest"]
-    patients = max(about["patients"] for about in found.values())
     return Section(
         "Explanations",
         [
-            f"Over {patients:,} test patients. These describe the models' behaviour, not causes.",
+            "Over up to 200 test patients. These describe the models' behaviour, not causes.",
             Figure(
                 "importance",
                 "Each variable's share of all contributions.",

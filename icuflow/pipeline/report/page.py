@@ -7,6 +7,7 @@ import polars as pl
 from matplotlib import rc_context
 
 from icuflow.files import read_json
+from icuflow.pipeline.evaluation.results import withheld
 from icuflow.pipeline.report import cohorts as about_cohorts
 from icuflow.pipeline.report import data_notes, methods, models, performance
 from icuflow.pipeline.report.blocks import STYLE
@@ -45,6 +46,7 @@ def write_report(
         for file in read_manifest(path).files
     ]
     tables = {file.stem: pl.read_parquet(file, glob=False) for file in files if file != predictions}
+    tables["metrics"] = withheld(tables["metrics"])
     own = sorted(set(bundles) - set(bases), key=lambda model: (model != "ensemble", model))
     results, sources = (
         Results(presentation, wording, outputs, task["source"], tables, own, bases),

@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from icuflow.pipeline.evaluation.people import FEWEST_SHOWN
 from icuflow.pipeline.report import figures
 from icuflow.pipeline.report.blocks import Figure, Section, Table, estimate, number
 from icuflow.pipeline.report.results import Blocks, Results, notes, title_of, wide
+from icuflow.pipeline.small_cells import TOO_FEW
 
 
 def answer(results: Results, sources: list[str]) -> list[dict[str, str]]:
@@ -17,7 +17,7 @@ def answer(results: Results, sources: list[str]) -> list[dict[str, str]]:
         for row in rows.filter(pl.col("metric").is_in(shown)).drop_nulls("low").to_dicts():
             value, _, interval = estimate(row, results.presentation.pattern).partition(" ")
             output = " at day ".join(str(row[name]) for name in results.outputs)
-            place = f"{row['patients']:,} {row['split']} patients of {source}"
+            place = f"{results.people(source) or 'The'} {row['split']} patients of {source}"
             title = title_of(row["metric"]) + (output and f", {output}")
             cards.append(
                 {"title": title, "value": value, "range": interval.strip("()"), "place": place}
@@ -91,8 +91,8 @@ def experiments(results: Results) -> Section:
 
 def subgroups(results: Results, sources: list[str]) -> Section:
     blocks: Blocks = [
-        f"Of {results.lead}. A subgroup is suppressed if it has under {FEWEST_SHOWN} "
-        f"{results.presentation.counted}. A group is a period, hospital or set of the source."
+        f"Of {results.lead}. A subgroup with {TOO_FEW} {results.presentation.counted} is merged "
+        "with others. A group is a period, hospital or set of the source."
     ]
     metrics = results.presentation.by_subgroup
     for source in sources:
@@ -100,17 +100,10 @@ def subgroups(results: Results, sources: list[str]) -> Section:
         if rows.is_empty() or rows["value"].is_null().all():
             blocks.append(f"In {source}, no subgroup is large enough.")
             continue
-        is_hidden = pl.col("patients").is_null()
         rows = rows.with_columns(pl.col("attribute").str.replace("_", " "))
-        groups = rows.filter(attribute="group")["level"]
-        rows = rows.filter(~(is_hidden & (pl.col("attribute") == "group")))
-        shown = rows.filter(~is_hidden, metric=metrics[0])
+        shown = rows.filter(metric=metrics[0]).drop_nulls("value")
         caption = f"{title_of(metrics[0])} in {source}."
-        if len(groups):
-            large = shown.filter(attribute="group")["level"].n_unique()
-            caption += f" {large} of its {groups.n_unique()} groups are large enough."
-        rows = rows.with_columns(pl.col("patients").cast(pl.String).fill_null("suppressed"))
-        labels = [*results.outputs, "attribute", "level", "patients"]
+        labels = [*results.outputs, "attribute", "level", *["patients"] * (not results.outputs)]
         blocks += [
             Figure(f"{source}-subgroups", caption, figures.subgroups(shown, results.outputs)),
             wide(

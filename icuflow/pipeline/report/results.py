@@ -63,6 +63,12 @@ class Results:
     def lead(self) -> str:
         return self.models[0]
 
+    def people(self, source: str, attribute: str = "people", level: str = "all") -> str | None:
+        """Among the source's test or external patients, if table one shows that count."""
+        rows = self.tables["table_one"].filter(source=source, attribute=attribute, level=level)
+        counts = rows.filter(pl.col("split").is_in(["test", "external"]))["people"].drop_nulls()
+        return f"{counts[0]:,}" if len(counts) else None
+
     def of(self, table: str, source: str, models: Iterable[str] | None = None) -> pl.DataFrame:
         """The test or external rows, in the order of the models. Empty if there are none."""
         rows, order = self.tables.get(table), list(self.models if models is None else models)

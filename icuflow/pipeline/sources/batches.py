@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from icuflow.errors import UserError
+from icuflow.pipeline.small_cells import shown
 from icuflow.pipeline.sources.raw_files import RawFile, reading
 from icuflow.pipeline.sources.value_parsing import EXPECTED, ValueParser
 from icuflow.store.step import Build, Check, Progress
@@ -47,7 +48,7 @@ class Tally:
         self.progress("reading", min(0.99, self.rows / max(1, self.likely_rows)))
 
     def check(self) -> Check:
-        counts = ", ".join(f"{count:,} in {name}" for name, count in (+self.unparsed).items())
+        counts = ", ".join(f"{shown(count)} in {name}" for name, count in (+self.unparsed).items())
         detail = f"values that did not parse, now empty: {counts}" if counts else "all parsed"
         remedy = "They are no number or time. Correct them in the file if they matter."
         return Check("values_parse", not counts, detail, remedy=remedy)
@@ -188,7 +189,7 @@ def _typed(
     parser = ValueParser(file, columns, tally.timezone)
     parsed, unparsed = Counter[str](), Counter[str]()
     with reading(file.path):
-        for raw in file.scan(names).collect_batches(chunk_size=_BATCH_ROWS):
+        for raw in file.batches(names, _BATCH_ROWS):
             # An empty line leaves every column empty, but perhaps for blanks in the first.
             if raw.null_count().row(0).count(0) <= 1:
                 raw = raw.filter(pl.any_horizontal(pl.all().cast(str).str.strip_chars() != ""))

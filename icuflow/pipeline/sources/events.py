@@ -10,14 +10,15 @@ import pyarrow as pa
 
 from icuflow import sql
 from icuflow.errors import UserError
+from icuflow.files import write_json
 from icuflow.pipeline import database, shards
 from icuflow.pipeline.sources import volumes
 from icuflow.pipeline.sources.batches import counts_file
-from icuflow.pipeline.sources.ledger import DERIVED, check_losses, make_ledger
-from icuflow.pipeline.sources.own_concepts import Concepts, define_own_concepts
+from icuflow.pipeline.sources.ledger import DERIVED, check_losses, make_ledger, shown_ledger
+from icuflow.pipeline.sources.own_concepts import Concepts, define_own_concepts, definitions_of
 from icuflow.store.step import Build, Summary
 
-_ITEM_SCHEMA = {
+ITEM_SCHEMA = {
     **dict.fromkeys(["concept", "table", "item", "label", "fluid", "unless"], pl.String),
     **dict.fromkeys(["convert", "flag_text"], pl.String),
     "scale": pl.Float64,
@@ -31,7 +32,7 @@ _OPTIONAL_COLUMNS = """
         NULL::DOUBLE AS hours_covered
     WHERE false"""
 _IS_VOLUME = "concept IN (SELECT concept FROM concepts WHERE is_summed)"
-_KEPT = """
+KEPT = """
     SELECT subject_id, stay_id, time, known_at, replaced_at, concept, value
     FROM checked WHERE problem IS NULL"""
 _ORDER = "subject_id, time, concept, value, known_at, replaced_at, stay_id"
@@ -52,7 +53,7 @@ def build_events(
 ) -> Summary:
     """`queries`, `dictionaries` and `described_by` are by raw table. `items` has the whole
     dictionary's. A source that names its own concepts has `own`, for `define_own_concepts`."""
-    in_use = pl.DataFrame([item for item in items if item["concept"] in concepts], _ITEM_SCHEMA)
+    in_use = pl.DataFrame([item for item in items if item["concept"] in concepts], ITEM_SCHEMA)
     read = pl.concat(pl.read_parquet(counts_file(staged[table]), glob=False) for table in queries)
     for table, dictionary in dictionaries.items():
         labels = pl.read_parquet(staged[dictionary], glob=False)
@@ -62,7 +63,7 @@ def build_events(
         is_descriptor = (pl.col("table") == table) & pl.col("item").is_in(names)
         fate = pl.when(is_descriptor).then(pl.lit("describes a stay or a specimen"))
         read = read.with_columns(fate=pl.coalesce("fate", fate))
-    fates, checks = [], []
+    fates, checks, expected = [], [], concepts
 
     def parts(db: database.Connection) -> Iterator[pa.RecordBatchReader]:
         tables = [staged[table] for table in queries]
@@ -71,29 +72,28 @@ def build_events(
             build.progress("checking values", number / len(ranges))
             for table in queries:
                 database.read(db, staged[table]).filter(condition).create_view(f"raw_{table}")
-            _check_readings(db, queries, in_use, concepts, derived, is_own=bool(own))
+            check_readings(db, queries, in_use, concepts, derived, is_own=bool(own))
             fates.append(db.sql(sql.text("events/fates")).pl())
             # No step needs an order. It helps readers, but would double a large source's time.
-            kept = db.sql(_KEPT).order(_ORDER) if len(ranges) == 1 else db.sql(_KEPT)
+            kept = db.sql(KEPT).order(_ORDER) if len(ranges) == 1 else db.sql(KEPT)
             yield kept.to_arrow_reader(shards.ROW_GROUP_ROWS)
 
     with database.connect(build, common) as db:
         if own:
-            found = define_own_concepts(db, staged["events"], concepts, derived, **own)
-            concepts, derived, checks = found.concepts, found.derived, [found.check]
-            if found.check.is_hard:
+            database.read(db, staged["events"]).create_view("raw_events")
+            found = define_own_concepts(db, concepts, derived, **own)
+            expected = found.concepts
+            concepts = definitions_of(own["used"] or found.concepts, concepts)
+            derived, checks = found.derived, [] if own["used"] else [found.check]
+            if any(check.is_hard for check in checks):
                 return Summary(checks=checks)
-        _define_concepts(db, concepts, items, {*read["table"], *queries, DERIVED})
+            write_json(build.out.with_name("units.json"), found.units)
+        define_concepts(db, concepts, items, {*read["table"], *queries, DERIVED})
         shards.write_parts(build.out, parts(db))
     ledger, adds_up = make_ledger(read, pl.concat(fates), items, set(concepts))
     ledger.write_parquet(build.out.with_stem("ledger"))
-    mapped = ledger.filter(pl.col("concept").is_in(list(concepts)))
-    kept = int(mapped.filter(fate="kept")["rows"].sum())
-    return Summary(
-        {"values kept": kept, "values left out": int(mapped["rows"].sum()) - kept},
-        {"ledger": ledger.to_dicts()},
-        [adds_up, *check_losses(ledger, sorted(concepts)), *checks],
-    )
+    checks = [adds_up, *check_losses(ledger, sorted(expected)), *checks]
+    return Summary(tables={"ledger": shown_ledger(ledger)}, checks=checks)
 
 
 def _require_expected_labels(items: pl.DataFrame, dictionary: pl.DataFrame, name: str) -> None:
@@ -116,7 +116,7 @@ def _with_labels(read: pl.DataFrame, table: str, dictionary: pl.DataFrame) -> pl
     return read.with_columns(detail=pl.when(table=table).then(label).otherwise("detail"))
 
 
-def _define_concepts(
+def define_concepts(
     db: database.Connection, concepts: Concepts, items: list[dict[str, Any]], origins: set[str]
 ) -> None:
     ranges = [
@@ -131,7 +131,7 @@ def _define_concepts(
     word_schema = dict.fromkeys(["concept", "item", "word"], pl.String) | {"number": pl.Float64}
     names = ["concept", "lowest", "highest", "is_summed"]
     db.register("ranges", pl.DataFrame(ranges, names, orient="row"))
-    db.register("listed_items", pl.DataFrame(items, _ITEM_SCHEMA))
+    db.register("listed_items", pl.DataFrame(items, ITEM_SCHEMA))
     db.register("words", pl.DataFrame(words, word_schema, orient="row"))
     db.register("origins", pl.DataFrame({"origin": sorted(origins)}))
     db.execute(sql.text("events/concepts"))
@@ -143,7 +143,7 @@ def _closed_range(valid: dict[str, float]) -> tuple[float, float]:
     return lowest, highest
 
 
-def _check_readings(
+def check_readings(
     db: database.Connection,
     queries: dict[str, str],
     items: pl.DataFrame,
@@ -157,21 +157,23 @@ def _check_readings(
         named = f", '{origin}'::origin_name AS origin" if origin else ""
         return f"SELECT *{named} FROM (\n{sql.text(query)})"
 
-    def define(view: str, parts: Iterable[str]) -> None:
-        union = " UNION ALL BY NAME ".join(f"({part})" for part in (*parts, _OPTIONAL_COLUMNS))
-        db.execute(f"CREATE OR REPLACE VIEW {view} AS {union}")
+    def union(parts: Iterable[str]) -> str:
+        return " UNION ALL BY NAME ".join(f"({part})" for part in (*parts, _OPTIONAL_COLUMNS))
 
     summed = [name for name, concept in concepts.items() if concept["aggregate"] == "sum"]
     tables = {table: of(query, None if is_own else table) for table, query in queries.items()}
     holding = set(items.filter(pl.col("concept").is_in(summed))["table"])
     if with_volumes := [table for table in tables if table in holding or (is_own and summed)]:
-        define("volume_readings", (f"{tables[t]} WHERE {_IS_VOLUME}" for t in with_volumes))
-        volumes.create_entries(db)
+        volumes.create_entries(db, union(f"{tables[t]} WHERE {_IS_VOLUME}" for t in with_volumes))
+        if any("is_inflow" in tables[table] for table in with_volumes):
+            volumes.net_irrigant(db)
         tables |= {table: f"{tables[table]} WHERE NOT {_IS_VOLUME}" for table in with_volumes}
-    define("readings", [*tables.values(), *[of("events/volumes", None)] * bool(with_volumes)])
-    database.create(db, "checked", "events/checked")
+    readings = union([*tables.values(), *[of("events/volumes", None)] * bool(with_volumes)])
+    db.execute(
+        f"CREATE OR REPLACE TABLE checked AS {sql.over('events/checked', readings=readings)}"
+    )
     if items["priority"].sum():
         database.create(db, "checked", "events/second_places")
     if derived:
-        define("readings", (of(f"derived/{name}", DERIVED) for name in derived))
-        db.execute(f"INSERT INTO checked BY NAME {sql.text('events/checked')}")
+        readings = union(of(f"derived/{name}", DERIVED) for name in derived)
+        db.execute(f"INSERT INTO checked BY NAME {sql.over('events/checked', readings=readings)}")

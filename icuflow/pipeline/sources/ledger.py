@@ -7,14 +7,13 @@ from typing import Any
 import polars as pl
 
 from icuflow.pipeline.schemas import LEDGER
-from icuflow.store.step import Check
+from icuflow.pipeline.small_cells import FEWEST, pooled, shown
+from icuflow.store.step import Check, Rows
 
 DERIVED = "derived"
 """Stands for the table of values that are computed from others."""
 _MOST_DROPPED = 0.2
 _UNMAPPED_SHOWN = 20
-# A rarer item could be free text about one patient.
-_FEWEST_ROWS_SHOWN = 11
 _SCHEMA = dict.fromkeys(LEDGER.columns, pl.String) | {"rows": pl.Int64}
 _FAULTS = {
     "not a number": "Look at what the file holds in place of numbers",
@@ -69,7 +68,7 @@ def _check_totals(expected: Counter[tuple[str, str]], fates: pl.DataFrame) -> Ch
         for table, concept in sorted(expected.keys() | accounted.keys())
         if expected[table, concept] != accounted[table, concept]
     ]
-    detail = "; ".join(faults) or f"each of {expected.total():,} rows has one fate"
+    detail = "; ".join(faults) or "each row has one fate"
     return Check("fates_add_up", not faults, detail, True, "This is a fault in icuflow.")
 
 
@@ -85,7 +84,8 @@ def _matches(item: dict[str, Any], row: dict[str, Any]) -> bool:
 def _with_rare_items_merged(entries: pl.DataFrame) -> pl.DataFrame:
     entries = entries.sort("rows", "item", descending=[True, False])
     place = pl.col("item").cum_count().over("table", "fate")
-    is_common = (place <= _UNMAPPED_SHOWN) & (pl.col("rows") >= _FEWEST_ROWS_SHOWN)
+    # A rare item could be free text about one patient.
+    is_common = (place <= _UNMAPPED_SHOWN) & (pl.col("rows") >= FEWEST)
     return (
         entries.with_columns(item=pl.when(is_common).then("item"))
         .group_by("table", "concept", "item", "fate")
@@ -101,6 +101,27 @@ def _with_rare_items_merged(entries: pl.DataFrame) -> pl.DataFrame:
             nulls_last=True,
         )
     )
+
+
+def shown_ledger(ledger: pl.DataFrame) -> Rows:
+    """As text. Small entries are pooled, with the rows that were kept apart from the others."""
+    entries, pools = [], []
+    for fate, part in {
+        "kept": ledger.filter(fate="kept"),
+        "left out": ledger.remove(fate="kept"),
+    }.items():
+        rows = sorted(part.rows(), key=lambda row: row[3] == "not mapped")  # the first to be pooled
+        alone, rest = pooled(rows, lambda rows: sum(row[-1] for row in rows) >= FEWEST)
+        entries += alone
+        pools += [("", "smaller entries", None, fate, sum(row[-1] for row in rest))] * bool(rest)
+    return [
+        {"table": table, "concept or item": concept or item or "other items", "fate": fate}
+        | {"rows": shown(count)}
+        for table, concept, item, fate, count in [
+            *filter(set(entries).__contains__, ledger.rows()),
+            *pools,
+        ]
+    ]
 
 
 def check_losses(ledger: pl.DataFrame, concepts: list[str]) -> list[Check]:

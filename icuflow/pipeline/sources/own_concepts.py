@@ -1,12 +1,15 @@
 """The concepts of a table or a MEDS dataset: their names, their units, and which have no clock."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from icuflow.errors import UserError
+from icuflow.files import read_json
 from icuflow.pipeline import database
 from icuflow.pipeline.concepts.units import (
     AS_DEFINED,
@@ -23,63 +26,102 @@ Concepts = dict[str, dict[str, Any]]
 _UNDEFINED = {"valid": {"min": -1e9, "max": 1e9}, "aggregate": "mean"}
 _SERIES = """
     SELECT origin, concept, unit, coalesce(bool_or(has_clock), true) AS has_clock
-    FROM staged WHERE concept IS NOT NULL GROUP BY ALL"""
+    FROM raw_events WHERE concept IS NOT NULL GROUP BY ALL"""
+_SERIES_SCHEMA = dict.fromkeys(["origin", "concept", "unit"], pl.String) | {
+    "has_clock": pl.Boolean,
+    "factor": pl.Float64,
+    "zero": pl.Float64,
+}
 # Three digits are enough to judge a unit by, and keep the result small.
 _HISTOGRAM = """
     SELECT concept, round(value, 2 - floor(log10(abs(value) + 1e-9))::INTEGER) AS value,
         count(*) AS n
-    FROM staged WHERE unit IS NULL AND concept IN (SELECT unnest($concepts)) AND isfinite(value)
+    FROM raw_events
+    WHERE unit IS NULL AND list_contains($concepts::TEXT[], concept) AND isfinite(value)
     GROUP BY ALL ORDER BY ALL"""
 _MOST_UNITS_SHOWN = 5
 
 
 @dataclass(frozen=True)
+class Units:
+    """`units.json`, beside the events of a source that names its own concepts."""
+
+    stated: dict[str, str] = field(default_factory=dict)
+    """By concept, the unit that all its rows state, or one of several."""
+    implausible: dict[str, str] = field(default_factory=dict)
+    """By concept, what shows that it is in another unit."""
+    found: list[str] = field(default_factory=list)
+    unused: list[str] = field(default_factory=list)
+    """The concepts in the files that a bundle does not take. They are not among those `found`."""
+
+    @classmethod
+    def beside(cls, events: Path) -> Units:
+        file = events.with_name("units.json")
+        return cls(**read_json(file)) if file.exists() else cls()
+
+
+@dataclass(frozen=True)
 class OwnConcepts:
     concepts: Concepts
+    """Those that were found, or can be derived."""
     derived: dict[str, list[str]]
+    units: Units
     check: Check
+
+
+def definitions_of(names: Iterable[str], dictionary: Concepts) -> Concepts:
+    return {name: dictionary.get(name, _UNDEFINED) for name in sorted(names)}
 
 
 def define_own_concepts(
     db: database.Connection,
-    staged: Path,
     dictionary: Concepts,
     derivable: dict[str, list[str]],
     stated: dict[str, str],
     label_only: list[str],
     source: str,
+    used: list[str] | None,
 ) -> OwnConcepts:
-    """Registers `series`: each concept and unit, with its conversion and if it has a clock."""
-    database.read(db, staged).create_view("staged")
-    series = db.sql(_SERIES).pl()
+    """From `raw_events`, registers `series`: each concept and unit, with its conversion and if it
+    has a clock. A bundle reads only those that it has `used`, and judges their units itself."""
+    series = database.fetch(db, _SERIES)
     found = set(series["concept"])
-    if not 0 < len(found) <= MOST_CONCEPTS:
+    if used is None and not 0 < len(found) <= MOST_CONCEPTS:
         raise UserError(f"The events name {len(found):,} concepts, not 1 to {MOST_CONCEPTS:,}.")
+    require_known(f"{source}.units", stated, {*found, *dictionary, *(used or ())})
+    require_known(f"{source}.label_only", label_only, found)
+    if unused := sorted(found - set(used or found)):
+        found, series = found - set(unused), series.remove(pl.col("concept").is_in(unused))
     if reserved := found & set(RESERVED_NAMES):
         raise UserError(f"The events have a concept named {reserved.pop()}, which is reserved.")
-    require_known(f"{source}.units", stated, {*found, *dictionary})
-    require_known(f"{source}.label_only", label_only, found)
-    series = series.with_columns(
-        pl.col("has_clock").any().over("origin", "concept"),
-        meant=pl.coalesce("unit", pl.col("concept").replace_strict(stated, default=None)),
-    )
-    used = {
-        name: _conversions(name, set(rows["meant"].drop_nulls()), dictionary.get(name))
-        for (name,), rows in series.group_by("concept")
+    rows = [(o, name, unit, unit or stated.get(name), x) for o, name, unit, x in series.rows()]
+    meant: dict[str, set[str | None]] = {name: set() for name in sorted(found)}
+    for _, name, _, unit, _ in rows:
+        meant[name].add(unit)
+    known = {
+        name: _conversions(name, set(filter(None, units)), dictionary.get(name))
+        for name, units in meant.items()
     }
-    found_for = [
-        used[name].get(unit, Conversion()) for name, unit in series["concept", "meant"].rows()
+    with_clock = {(origin, name) for origin, name, *_, has_clock in rows if has_clock}
+    described = [
+        (origin, name, given, (origin, name) in with_clock, conversion.factor, conversion.zero)
+        for origin, name, given, unit, _ in rows
+        for conversion in [known[name].get(unit or "", Conversion())]
     ]
-    factors = {key: [float(getattr(x, key)) for x in found_for] for key in ("factor", "zero")}
-    db.register("series", series.hstack(pl.DataFrame(factors)))
+    db.register("series", pl.DataFrame(described, _SERIES_SCHEMA, orient="row").to_arrow())
 
     labs = [name for name in found if dictionary.get(name, {}).get("kind") == "lab"]
-    has_other_units = any(x != Conversion() for name in labs for x in used[name].values())
+    has_other_units = any(x != Conversion() for name in labs for x in known[name].values())
     unstated = {n: dictionary[n] for n in found - set(stated) if dictionary.get(n, {}).get("usual")}
-    check = _check_units(db, unstated, has_other_units, stated, source)
-    derived = {name: parts for name, parts in derivable.items() if found >= set(parts)}
-    concepts = {name: dictionary.get(name, _UNDEFINED) for name in sorted({*found, *derived})}
-    return OwnConcepts(concepts, derived, check)
+    check, implausible = _check_units(db, unstated, has_other_units, stated, source)
+    derived = {
+        name: parts
+        for name, parts in derivable.items()
+        if found >= set(parts) and name in (used or derivable)
+    }
+    whole = {name: min(filter(None, units)) for name, units in meant.items() if None not in units}
+    units = Units(whole, implausible, sorted(found), unused[:MOST_CONCEPTS])
+    return OwnConcepts(definitions_of({*found, *derived}, dictionary), derived, units, check)
 
 
 def _conversions(
@@ -109,31 +151,34 @@ def _check_units(
     has_other_units: bool,
     stated: dict[str, str],
     source: str,
-) -> Check:
-    """Values that could be ours stop the run only if another lab shows a foreign unit."""
-    histogram = db.sql(_HISTOGRAM, params={"concepts": sorted(concepts)}).pl()
+) -> tuple[Check, dict[str, str]]:
+    """Also gives what stops a run. A mere doubt does only if some lab has a foreign unit."""
+    histogram = database.fetch(db, _HISTOGRAM, concepts=sorted(concepts))
+    names, starts = np.unique(histogram["concept"].to_numpy(), return_index=True)
+    values, counts = (np.split(histogram[x].to_numpy(), starts[1:]) for x in ("value", "n"))
     doubts = {
         name: doubt
-        for (name,), rows in histogram.group_by("concept", maintain_order=True)
-        if (doubt := doubt_about(concepts[name], rows["value"].to_numpy(), rows["n"].to_numpy()))
+        for name, *rows in zip(names, values, counts, strict=False)
+        if (doubt := doubt_about(concepts[name], *rows))
     }
-    lines = [
-        f"{name}: {doubt.share:.0%} of the values are implausible in {concepts[name]['unit']}"
+    lines = {
+        name: f"{name}: {doubt.share:.0%} of the values are implausible in {concepts[name]['unit']}"
         + (f", and look like {doubt.likely_unit}" if doubt.likely_unit else "")
         if doubt.is_certain
         else f"{name}: the values are unusual in {concepts[name]['unit']}, "
         f"and usual in {doubt.likely_unit}"
         for name, doubt in doubts.items()
-    ]
+    }
     units = stated | {name: doubt.likely_unit or "UNIT" for name, doubt in doubts.items()}
     line = ", ".join(f'{name} = "{unit}"' for name, unit in units.items())
     remedy = (
         f"If so, put this under [{source}]: units = {{ {line} }}. If the values are in our unit, "
         "state that one. If a concept mixes units, give each row's in a column named `unit`."
     )
-    is_hard = any(
-        doubt.is_certain or (has_other_units and concepts[name]["kind"] == "lab")
+    certain = {
+        name: lines[name]
         for name, doubt in doubts.items()
-    )
-    detail = "; ".join(lines) or "every concept's values fit its unit"
-    return Check("units_are_plausible", not doubts, detail, is_hard, remedy)
+        if doubt.is_certain or (has_other_units and concepts[name]["kind"] == "lab")
+    }
+    detail = "; ".join(lines.values()) or "every concept's values fit its unit"
+    return Check("units_are_plausible", not doubts, detail, bool(certain), remedy), certain

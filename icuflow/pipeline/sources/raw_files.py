@@ -7,7 +7,7 @@ import math
 import re
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -36,12 +36,20 @@ class RawFile:
     """In lower case."""
     separator: str
     likely_rows: float
-    _rows: pl.LazyFrame
+    _rows: pl.LazyFrame | pl.DataFrame
     copies: tuple[RawFile, ...] = ()
     """The same table under other endings, which must hold the same rows."""
 
     def scan(self, columns: list[str]) -> pl.LazyFrame:
-        return self._rows.select(pl.nth(self.names.index(name)).alias(name) for name in columns)
+        return self._rows.lazy().select(self._named(columns))
+
+    def batches(self, columns: list[str], size: int) -> Iterable[pl.DataFrame]:
+        if isinstance(self._rows, pl.DataFrame):
+            return self._rows.select(self._named(columns)).iter_slices(size)
+        return self.scan(columns).collect_batches(chunk_size=size)
+
+    def _named(self, columns: list[str]) -> list[pl.Expr]:
+        return [pl.nth(self.names.index(name)).alias(name) for name in columns]
 
     @classmethod
     def stacked(cls, files: list[RawFile], columns: list[str], name_as: str | None) -> RawFile:
@@ -56,6 +64,14 @@ class RawFile:
 
 
 @dataclass(frozen=True)
+class Frame:
+    """A table in memory, in the place of a file."""
+
+    name: str
+    rows: pl.DataFrame
+
+
+@dataclass(frozen=True)
 class Opener:
     """Opens a source's files, by its settings for how they were saved."""
 
@@ -66,7 +82,7 @@ class Opener:
     bytes_checked: float = math.inf
 
     def open(
-        self, copies: list[Path], required: list[str], optional: Iterable[str] = ()
+        self, copies: Sequence[Path | Frame], required: list[str], optional: Iterable[str] = ()
     ) -> RawFile:
         """CSV columns come as text: a guessed type rounds late decimals and strips zeros."""
         file, *others = (self._open(path, required) for path in copies)
@@ -80,7 +96,10 @@ class Opener:
     def ignoring(self, columns: Iterable[str]) -> Opener:
         return replace(self, ignore_columns=[*self.ignore_columns, *columns])
 
-    def _open(self, path: Path, required: list[str]) -> RawFile:
+    def _open(self, path: Path | Frame, required: list[str]) -> RawFile:
+        if isinstance(path, Frame):
+            require_columns(Path(path.name), names := _plain(path.rows.columns), required)
+            return RawFile(Path(path.name), names, ",", path.rows.height, path.rows)
         require_no_web_page(path)
         with reading(path):
             if path.suffix.lower() == ".parquet":

@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,11 @@ import polars as pl
 
 from icuflow.errors import UserError
 from icuflow.files import read_json
+from icuflow.pipeline.settings import MOST_CONCEPTS
 from icuflow.pipeline.shards import write_for_sharding
 from icuflow.pipeline.sources import times
 from icuflow.pipeline.sources.batches import COUNTS, Tally
-from icuflow.pipeline.sources.raw_files import Opener, RawFile
+from icuflow.pipeline.sources.raw_files import Frame, Opener, RawFile
 from icuflow.pipeline.sources.table_files import Columns, TableReader, require_one_clock
 from icuflow.pipeline.sources.table_patients import clocks_file
 from icuflow.store.step import Build, Summary
@@ -34,59 +36,74 @@ _EVENTS = pl.Schema(
         "problem": pl.String(),
     }
 )
+NO_EVENTS = pl.DataFrame(schema=_EVENTS)
 _USED_IF_PRESENT = {"known_at": "moment", "unit": "text"}
 
 
 def stage_events(
-    build: Build,
-    raw: dict[str, list[Path]],
-    patients: Path,
-    files: dict[str, dict[str, Any]],
-    saved_as: dict[str, Any],
-    time_unit: str | None,
-    fill_ids: bool,
+    build: Build, raw: dict[str, list[Path]], patients: Path, reading: dict[str, Any]
 ) -> Summary:
-    """`raw` and `files` have the same keys. A file with no `time` holds static values."""
-    reader = TableReader(Opener(build.scratch, **saved_as), time_unit, fill_ids)
-    opened = [_open(reader, raw[key], spec) for key, spec in files.items()]
-    tally = Tally.of(build, (file for file, _ in opened), reader.opener.timezone)
-    people, names = _People(pl.read_parquet(patients, glob=False)), _ConceptNames()
-    counts = Counter[tuple[str, str | None, str | None]]()
+    events = Events(build, raw, **reading)
+    clocks = {clock: Path(name) for clock, name in read_json(clocks_file(patients)).items()}
+    batches = events.batches(pl.read_parquet(patients, glob=False), clocks)
+    write_for_sharding(build.out, NO_EVENTS, batches, "stay_id")
+    keys = ("table", "concept", "fate", "rows")
+    entries = [dict(zip(keys, (*key, rows), strict=True)) for key, rows in events.counts.items()]
+    Tally.write_counts(build.out, pl.DataFrame(entries, COUNTS))
+    unread = {name for file, _ in events.opened for name in file.names} - {
+        raw.lower() for _, columns in events.opened for raw, _ in columns.values()
+    }
+    facts = {"columns not read as measurements": ", ".join(sorted(filter(None, unread))) or "none"}
+    return Summary({"raw rows": events.tally.rows, **facts}, checks=[events.tally.check()])
 
-    def batches() -> Iterator[pl.DataFrame]:
-        for (file, columns), spec in zip(opened, files.values(), strict=True):
+
+class Events:
+    """`raw` and `files` have the same keys. A file with no `time` holds static values."""
+
+    def __init__(
+        self,
+        build: Build,
+        raw: Mapping[str, list[Path] | Frame],
+        files: dict[str, dict[str, Any]],
+        saved_as: dict[str, Any],
+        time_unit: str | None,
+        fill_ids: bool,
+    ) -> None:
+        self.reader = TableReader(Opener(build.scratch, **saved_as), time_unit, fill_ids)
+        self.specs = list(files.values())
+        self.opened = [_open(self.reader, raw[key], spec) for key, spec in files.items()]
+        self.tally = Tally.of(build, (file for file, _ in self.opened), self.reader.opener.timezone)
+        self.counts = Counter[tuple[str, str | None, str | None]]()
+
+    def batches(self, patients: pl.DataFrame, clocks: dict[str, Path]) -> Iterator[pl.DataFrame]:
+        """`clocks` are those of the patients' times."""
+        people, names, tally = _People(patients), _ConceptNames(), self.tally
+        for (file, columns), spec in zip(self.opened, self.specs, strict=True):
             origin, unparsed = spec["file"], tally.unparsed.copy()
-            parts = (_as_long(rows, spec) for rows in reader.read(file, columns, tally))
+            parts = (_as_long(rows, spec) for rows in self.reader.read(file, columns, tally))
             for rows in parts if spec["time"] else [_static(file.path, pl.concat(parts))]:
                 rows = rows.with_columns(concept=names.of(rows["concept"], spec["rename"]))
                 for concept, count in rows["concept"].value_counts().rows():
-                    counts[origin, concept, None if concept else "no concept"] += count
-                rows = people.joined(file.path, _timed(rows.drop_nulls("concept"), time_unit))
-                yield rows.with_columns(origin=pl.lit(origin)).select(list(_EVENTS)).cast(_EVENTS)
+                    self.counts[origin, concept, None if concept else "no concept"] += count
+                rows = _timed(rows.drop_nulls("concept"), self.reader.time_unit)
+                rows = people.joined(file.path, rows).with_columns(origin=pl.lit(origin))
+                yield rows.select(list(_EVENTS)).cast(_EVENTS)
             for column, concept in spec["values"].items():
                 failures = (tally.unparsed - unparsed)[column.lower()]
-                counts[origin, concept_name(concept), "not a number"] += failures
-
-    write_for_sharding(build.out, pl.DataFrame(schema=_EVENTS), batches(), "stay_id")
-    of_people = {clock: Path(name) for clock, name in read_json(clocks_file(patients)).items()}
-    require_one_clock(of_people | tally.clocks)
-    people.require_a_match()
-    keys = ("table", "concept", "fate", "rows")
-    entries = [dict(zip(keys, (*key, rows), strict=True)) for key, rows in counts.items()]
-    Tally.write_counts(build.out, pl.DataFrame(entries, COUNTS))
-    unread = {name for file, _ in opened for name in file.names} - {
-        raw.lower() for _, columns in opened for raw, _ in columns.values()
-    }
-    facts = {"columns not read as measurements": ", ".join(sorted(filter(None, unread))) or "none"}
-    return Summary({"raw rows": tally.rows, **facts}, checks=[tally.check()])
+                self.counts[origin, concept_name(concept), "not a number"] += failures
+        require_one_clock(clocks | tally.clocks)
+        people.require_a_match()
 
 
+@lru_cache(maxsize=MOST_CONCEPTS)
 def concept_name(text: str) -> str:
     plain = unicodedata.normalize("NFKC", text).lower()
     return re.sub(r"[^\w-]+", "_", plain).strip("_")
 
 
-def _open(reader: TableReader, paths: list[Path], spec: dict[str, Any]) -> tuple[RawFile, Columns]:
+def _open(
+    reader: TableReader, paths: list[Path] | Frame, spec: dict[str, Any]
+) -> tuple[RawFile, Columns]:
     columns = {f"value of {raw}": (raw, "number") for raw in spec["values"]} or {
         "concept": (spec["concept"], "name"),
         "value": (spec["value"], "number"),
@@ -158,6 +175,7 @@ class _ConceptNames:
         return written.replace_strict(named, default=None, return_dtype=pl.String)
 
 
+@lru_cache(maxsize=MOST_CONCEPTS)
 def _loosely(name: str) -> str:
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).lower())
 
@@ -165,11 +183,17 @@ def _loosely(name: str) -> str:
 class _People:
     def __init__(self, staged: pl.DataFrame) -> None:
         self.stay_ids = staged.select(pl.col("subject_id").cast(pl.String), "stay_id")
-        self.normal_ids = self.stay_ids.select(_normal(pl.col("subject_id"))).to_series()
         self.matched = self.unmatched = 0
+
+    @cached_property
+    def normal_ids(self) -> pl.Series:
+        return self.stay_ids.select(_normal(pl.col("subject_id"))).to_series()
 
     def joined(self, path: Path, rows: pl.DataFrame) -> pl.DataFrame:
         rows = rows.join(self.stay_ids, on="subject_id", how="left", maintain_order="left")
+        if not rows["stay_id"].has_nulls():
+            self.matched += rows.height
+            return rows
         strangers = rows.filter(pl.col("stay_id").is_null())
         self.unmatched += strangers.height
         self.matched += rows.height - strangers.height

@@ -10,7 +10,7 @@ import polars as pl
 
 from icuflow.errors import UserError
 from icuflow.pipeline.sources.batches import Tally, typed_batches
-from icuflow.pipeline.sources.raw_files import Opener, RawFile
+from icuflow.pipeline.sources.raw_files import Frame, Opener, RawFile
 
 TIME_ZERO = datetime(2000, 1, 1)
 _SECONDS = {"minutes": 60, "hours": 3600, "days": 86_400, "weeks": 604_800, "years": 31_557_600}
@@ -28,7 +28,7 @@ class TableReader:
 
     def open(
         self,
-        paths: list[Path],
+        paths: list[Path] | Frame,
         spec: dict[str, Any],
         needed: Iterable[str],
         optional: Iterable[str],
@@ -40,6 +40,8 @@ class TableReader:
             [name for name in dict.fromkeys(map(str.lower, names)) if name != name_as]
             for names in (needed, optional)
         )
+        if isinstance(paths, Frame):
+            return opener.open([paths], required, optional)
         if "*" not in spec["file"] and not name_as:
             return opener.open(paths, required, optional)
         if len({path.name.partition(".")[0].lower() for path in paths}) < len(paths):

@@ -9,7 +9,7 @@ from icuflow.errors import UserError
 from icuflow.files import write_json
 from icuflow.pipeline.sources import times
 from icuflow.pipeline.sources.batches import Tally
-from icuflow.pipeline.sources.raw_files import Opener
+from icuflow.pipeline.sources.raw_files import Frame, Opener
 from icuflow.pipeline.sources.staging import require_known_codes
 from icuflow.pipeline.sources.table_files import TIME_ZERO, TableReader, require_one_clock
 from icuflow.pipeline.sources.value_parsing import TYPES
@@ -40,16 +40,23 @@ def clocks_file(staged: Path) -> Path:
     return staged.with_suffix(".clocks.json")
 
 
-def stage_patients(
+def stage_patients(build: Build, raw: list[Path], reading: dict[str, Any]) -> Summary:
+    people, tally = read_patients(build, raw, **reading)
+    write_json(clocks_file(build.out), {clock: path.name for clock, path in tally.clocks.items()})
+    people.write_parquet(build.out)
+    return Summary({"raw rows": tally.rows}, checks=[tally.check()])
+
+
+def read_patients(
     build: Build,
-    raw: list[Path],
+    raw: list[Path] | Frame,
     spec: dict[str, Any],
     optional: list[str],
     other_columns: list[str],
     saved_as: dict[str, Any],
     time_unit: str | None,
     fill_ids: bool,
-) -> Summary:
+) -> tuple[pl.DataFrame, Tally]:
     """A mapped column must be there, unless `optional`. Any other is used if it has our name.
 
     `other_columns` are those that the study reads as measurements.
@@ -67,7 +74,6 @@ def stage_patients(
     if not tally.rows:
         raise UserError(f"{file.path} has no rows.")
     require_one_clock(tally.clocks)
-    write_json(clocks_file(build.out), {clock: path.name for clock, path in tally.clocks.items()})
 
     rows = pl.concat(batches).with_columns(
         pl.lit(None, TYPES[kind]).alias(n) for n, kind in _COLUMNS.items() if n not in columns
@@ -87,12 +93,14 @@ def stage_patients(
     )
     if time_unit:
         people = people.with_columns(pl.col("intime").fill_null(TIME_ZERO))
-    people.select(sorted(people.columns)).write_parquet(build.out)
-    return Summary({"raw rows": tally.rows}, checks=[tally.check()])
+    return people.select(sorted(people.columns)), tally
 
 
 def _decode(path: Path, text: pl.Series, codes: dict[str, Any] | None) -> pl.Series:
     meanings, name = _MEANINGS[text.name], text.name
+    kind = pl.String if name == "sex" else pl.Boolean
+    if not text.count():
+        return text.cast(pl.Int8).cast(kind)
     if codes:
         given = pl.Series(name, [str(meaning) for meaning in codes.values()])
         require_known_codes(Path(f"patients.codes.{name}"), given, meanings)
@@ -100,12 +108,13 @@ def _decode(path: Path, text: pl.Series, codes: dict[str, Any] | None) -> pl.Ser
     example = '{ 1 = "male", 2 = "female" }' if name == "sex" else '{ 1 = "no", 2 = "yes" }'
     advice = f" Say what its codes mean in the source, as in patients.codes.{name} = {example}."
     require_known_codes(path, text, meanings, advice)
-    kind = pl.String if name == "sex" else pl.Boolean
     return text.str.to_lowercase().replace_strict(meanings, default=None, return_dtype=kind)
 
 
 def _one_row_each(path: Path, rows: pl.DataFrame) -> pl.DataFrame:
     """A sheet with a row for each visit repeats a person's facts. Only their age may grow."""
+    if rows["subject_id"].is_unique().all():
+        return rows.sort("subject_id")
     people = rows.group_by("subject_id")
     kinds = people.agg(pl.exclude("age").drop_nulls().n_unique()).drop("subject_id")
     for column in kinds:

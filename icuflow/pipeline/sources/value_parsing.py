@@ -50,6 +50,11 @@ class ValueParser:
         kind, column = self.kinds[raw.name], pl.col(raw.name)
         if raw.dtype == TYPES["integer"] == TYPES[kind]:
             return raw, 0
+        if raw.dtype == TYPES["number"] == TYPES[kind] and raw.is_finite().all():
+            return raw, 0
+        if kind in _TIMES and raw.dtype == TYPES[kind] and raw.count() and not self.timezone:
+            self.clocks.add("plain")
+            return raw, 0
         if kind in _TIMES and raw.dtype.is_temporal():
             return self._times(times.parts_of_typed(raw), kind).alias(raw.name), 0
         text, is_text = raw.cast(pl.String), TYPES[kind] == pl.String

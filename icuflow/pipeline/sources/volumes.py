@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from icuflow import sql
 from icuflow.pipeline import database
 
 Entry = dict[str, Any]
@@ -22,9 +23,12 @@ _IRRIGATED = """
         AND (subject_id, concept) IN (SELECT subject_id, concept FROM entries WHERE is_inflow)"""
 
 
-def create_entries(db: database.Connection) -> None:
-    """From the view `volume_readings` to the table `entries`."""
-    database.create(db, "entries", "events/volume_entries")
+def create_entries(db: database.Connection, readings: str) -> None:
+    query = sql.over("events/volume_entries", volume_readings=readings)
+    db.execute(f"CREATE OR REPLACE TABLE entries AS {query}")
+
+
+def net_irrigant(db: database.Connection) -> None:
     irrigated = db.sql(f"FROM entries WHERE {_IRRIGATED}").pl()
     if irrigated.height:
         ordered = irrigated.sort(*_SERIES, "known_at", "time", "value")

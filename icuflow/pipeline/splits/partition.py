@@ -1,13 +1,16 @@
 """Divides a source's people between training, validation and test."""
 
+from collections import Counter
 from pathlib import Path
 
 import polars as pl
 
 from icuflow.errors import UserError
 from icuflow.pipeline import database
+from icuflow.pipeline.evaluation.people import split_names
+from icuflow.pipeline.small_cells import FEWEST, shown
 from icuflow.pipeline.step_settings import Split
-from icuflow.store.step import Build, Check, Summary
+from icuflow.store.step import Build, Check, Rows, Summary
 
 FOLDS = 5
 """The validation patients are fold 0, and the training patients are dealt into the others."""
@@ -31,14 +34,22 @@ def build_partition(build: Build, examples: Path, split: Split | None) -> Summar
     cohort = rows.unique("subject_id", keep="first", maintain_order=True)
     cohort.write_parquet(build.out.with_stem("cohort"))
 
-    counts = {"people": pl.col("subject_id").n_unique(), "examples": pl.len()}
-    sizes = rows.group_by("split").agg(**counts, positives=pl.col("label").sum()).sort("split")
     shared = rows.select("subject_id", "split").n_unique() - people.height
     return Summary(
         {"split": OWN_SPLITS} if split and given and not split["test_groups"] else {},
-        {"splits": sizes.to_dicts()},
+        {"splits": _sizes(cohort)},
         [Check("splits_are_disjoint", shared == 0, f"{shared} people cross splits", is_hard=True)],
     )
+
+
+def _sizes(people: pl.DataFrame) -> Rows:
+    names = split_names(Counter(people["split"]))
+    sizes = people.group_by(pl.col("split").replace(names)).agg(pl.len(), pl.col("label").sum())
+    return [
+        {"split": split, "people": shown(size)}
+        | {"with the outcome": f"{cases:,}" if min(cases, size - cases) >= FEWEST else ""}
+        for split, size, cases in sizes.sort("split").rows()
+    ]
 
 
 def training_examples(partition: Path) -> pl.DataFrame:

@@ -1,5 +1,5 @@
--- One row per concept: the share of people with a value, how many each has, and the mean and
--- deviation of their own means. All is empty if too few have one.
+-- One row per concept: the people with a value, how many each has, and the mean and deviation of
+-- their own means.
 WITH own AS (
     SELECT concept, count(*) AS count, exact_sum(value) / count(*) AS mean
     FROM measured
@@ -9,10 +9,10 @@ WITH own AS (
 
 SELECT
     concept,
-    CASE WHEN count(*) >= $fewest THEN count(*) / $people END AS coverage,
-    CASE WHEN coverage IS NOT NULL THEN median(count) END AS median_count,
-    CASE WHEN coverage IS NOT NULL THEN exact_sum(mean) / count(*) END AS mean,
-    CASE WHEN coverage IS NOT NULL THEN list_stddev_samp(list(own.mean ORDER BY own.mean)) END AS std
+    count(*) AS people,
+    median(count) AS median_count,
+    exact_sum(own.mean) / count(*) AS mean,
+    list_stddev_samp(list(own.mean ORDER BY own.mean)) AS std
 FROM own
 GROUP BY concept
 ORDER BY concept

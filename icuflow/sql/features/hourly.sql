@@ -6,6 +6,6 @@ SELECT
     least(greatest(floor(elapsed / $width), 0), $steps - 1)::BIGINT AS step,
     concept,
     aggregated(coalesce(aggregate, 'mean'), value, elapsed) AS value
-FROM observations
+FROM observations AS observed (example, concept, elapsed, value)
 LEFT JOIN aggregates USING (concept)
 GROUP BY example, step, concept, aggregate

@@ -68,7 +68,7 @@ def audit_leakage(
     }
     table = pl.concat(bootstrap.labelled(rows, cohort=name) for name, rows in results.items())
     table.write_parquet(build.out)
-    return Summary(tables={"AUROC by cohort and inputs": table.to_dicts()})
+    return Summary(tables={"AUROC by cohort and inputs": table.drop("stays").to_dicts()})
 
 
 def _aurocs(stays: pl.DataFrame) -> pl.DataFrame:

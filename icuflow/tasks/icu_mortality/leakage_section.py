@@ -9,10 +9,7 @@ from icuflow.pipeline.report.results import Results, notes
 def leakage_section(results: Results) -> Section:
     audit, may_end_early = results.tables["leakage"], results.wording["warning"]
     lasting, everyone = (part.to_dicts() for part in audit.partition_by("cohort"))
-    lines = [
-        [rows[0]["cohort"], f"{rows[0]['stays']:,}", *map(estimate, rows)]
-        for rows in (lasting, everyone)
-    ]
+    lines = [[rows[0]["cohort"], *map(estimate, rows)] for rows in (lasting, everyone)]
     text = (
         "If a stay may end within the window, as in the Chain-of-Influence paper's cohort of all "
         "first stays, the end of its record hints at how it ended. "
@@ -26,9 +23,7 @@ def leakage_section(results: Results) -> Section:
     caption = (
         "AUROC of a small LightGBM model under 3-fold cross-validation, on up to 20,000 stays."
     )
-    table = Table(
-        "leakage", caption, ["Cohort", "Stays", "Record length alone", "All inputs"], lines
-    )
+    table = Table("leakage", caption, ["Cohort", "Record length alone", "All inputs"], lines)
     return Section(
         "Leakage audit", [text, table, *notes(audit.with_columns(metric=pl.lit("auroc")))]
     )

@@ -2,6 +2,13 @@
 
 from typing import TypedDict
 
+from icuflow.pipeline.step_settings import Query
+
+_OUTCOMES = {"hospital": "died_in_hospital", "icu": "died_in_unit", "30-day": "died_in_30_days"}
+_PARAMETERS = ("window_hours", "min_stay_hours", "min_age", "takes_open_stays")
+_RECORD_ENDS = "SELECT subject_id, max(time) AS last_measured FROM events GROUP BY subject_id"
+_NO_RECORD_ENDS = "SELECT subject_id, intime AS last_measured FROM stays WHERE false"
+
 
 class Criteria(TypedDict):
     window_hours: int
@@ -11,6 +18,20 @@ class Criteria(TypedDict):
     outcome: str
     cohort_sql: str | None
     label_sql: str | None
+
+
+def candidates_of(criteria: Criteria) -> Query:
+    """The user's own SQL must have been run, as `own_cohort` and `own_labels`."""
+    labels = f"SELECT stay_id, {_OUTCOMES[criteria['outcome']]} AS label FROM stays"
+    return Query(
+        name="tasks/icu_mortality/examples",
+        parameters={name: value for name, value in criteria.items() if name in _PARAMETERS},
+        tables={
+            "chosen": "FROM own_cohort" if criteria["cohort_sql"] else "FROM stays",
+            "labels": "FROM own_labels" if criteria["label_sql"] else labels,
+            "record_ends": _RECORD_ENDS if criteria["takes_open_stays"] else _NO_RECORD_ENDS,
+        },
+    )
 
 
 def rules_of(criteria: Criteria, has_labels: bool = True) -> dict[str, str]:

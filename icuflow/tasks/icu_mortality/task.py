@@ -7,18 +7,19 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, computed_field, model_validator
 
 from icuflow.errors import UserError
-from icuflow.pipeline.schemas import COMMON_TABLES
+from icuflow.pipeline.schemas import COMMON_TABLES, ESTIMATE
 from icuflow.pipeline.settings import MOST_STEPS
-from icuflow.pipeline.step_settings import Gate, Grid, Wording
+from icuflow.pipeline.step_settings import Gate, Grid, Query, Wording
+from icuflow.store.schema import Schema
 from icuflow.store.step import Step, call, paths
 from icuflow.store.wiring import unimported
-from icuflow.tasks.icu_mortality.rules import Criteria, rules_of
+from icuflow.tasks.icu_mortality.rules import Criteria, candidates_of, rules_of
 from icuflow.tasks.planner import PlannedSource, Prepared, TaskPlanner
 from icuflow.tasks.settings import Names
 from icuflow.tasks.windowed import WindowedTask
 
 with unimported():
-    from icuflow.tasks.icu_mortality.examples import build_stays
+    from icuflow.tasks.icu_mortality.examples import build_stays, select_stays
     from icuflow.tasks.icu_mortality.leakage_audit import audit_leakage
     from icuflow.tasks.icu_mortality.leakage_section import leakage_section
 
@@ -38,11 +39,22 @@ _WARNING = (
     "too good. See the leakage audit."
 )
 
+LEAKAGE = Schema(
+    "the AUROC of the leakage audit's model",
+    {
+        "cohort": ("text", "`stays that last` or `all first stays`"),
+        "inputs": ("text", "`record length` or `all inputs`"),
+        **ESTIMATE,
+        "stays": ("integer", "In that cohort"),
+    },
+)
+
 
 class MortalityTask(WindowedTask):
     # In the ICU creatinine is unstable, so eGFR would only repeat it.
     UNUSUAL_CONCEPTS: ClassVar = ("egfr",)
-    LABEL_SETTINGS: ClassVar = ("cohort_sql", "label_sql", "shortest_stay_hours")
+    LABEL_SETTINGS: ClassVar = ("label_sql", "shortest_stay_hours")
+    SELECTION: ClassVar = "cohort_sql"
 
     kind: Literal["icu-mortality"]
     models: Names = Field(("logistic", "lightgbm", "coi", "chirp", "mtand"), min_length=1)
@@ -126,7 +138,8 @@ class MortalityTask(WindowedTask):
         screening = planner.screening(
             source, "ICU stays", self.ID_COLUMNS, rules_of(criteria, source.has_labels)
         )
-        tables = self._tables(source, with_events=criteria["takes_open_stays"])
+        further = self.further_tables if source.has_labels else set()
+        tables = _tables(source, *further, *["events"] * criteria["takes_open_stays"])
         return planner.examples(
             source,
             "People at their first ICU stay, alive and in the unit when the window ends."
@@ -143,18 +156,21 @@ class MortalityTask(WindowedTask):
         )
 
     def prepare(self, planner: TaskPlanner) -> Prepared:
-        source = planner.sources[0]
+        source, prepared = planner.sources[0], super().prepare(planner)
+        if not source.has_labels:
+            return replace(prepared, selection=self._selection(planner, source))
         audit = planner.step(
             "evaluation/leakage.parquet",
             "What the length of a record gives away, in our cohort and among all first stays.",
             call(
                 audit_leakage,
-                tables=paths(self._tables(source, with_events=True)),
+                tables=paths(_tables(source, "events", *self.further_tables)),
                 criteria=self._criteria(planner, source),
                 gate=self.gate(planner),
                 choice=planner.choice(source),
             ),
             layer="results",
+            schema=LEAKAGE,
             sql=(
                 "tasks/icu_mortality/examples",
                 "features/observations",
@@ -162,11 +178,17 @@ class MortalityTask(WindowedTask):
                 "macros",
             ),
         )
-        return replace(super().prepare(planner), audit=audit, section=leakage_section)
+        return replace(prepared, audit=audit, section=leakage_section)
 
-    def _tables(self, source: PlannedSource, with_events: bool) -> dict[str, Step]:
-        needed = {"patients", "stays", *self.further_tables, *["events"] * with_events}
-        return {name: step for name, step in source.tables.items() if name in needed}
+    def candidates(self, planner: TaskPlanner, source: PlannedSource) -> Query:
+        return candidates_of(self._criteria(planner, source))
+
+    def _selection(self, planner: TaskPlanner, source: PlannedSource) -> Step | None:
+        if not self.cohort_sql:
+            return None
+        tables = paths(_tables(source, *self.further_tables))
+        does = call(select_stays, tables=tables, query=self.cohort_sql)
+        return planner.step("selected.parquet", "The stays that `cohort_sql` takes.", does)
 
     def _criteria(self, planner: TaskPlanner, source: PlannedSource) -> Criteria:
         hours = self.shortest_stay_hours
@@ -177,7 +199,7 @@ class MortalityTask(WindowedTask):
             min_age=planner.min_age(source),
             takes_open_stays=not source.has_labels or source.settings.traits.may_lack_outtime,
             outcome=self.outcome,
-            cohort_sql=self.cohort_sql,
+            cohort_sql=self.cohort_sql if source.has_labels else None,
             label_sql=self.label_sql,
         )
 
@@ -203,6 +225,10 @@ class MortalityTask(WindowedTask):
         inputs = list(scaling["events"]) if "egfr" in scaling["events"] else None
         changes = {"look_back_hours": 0, "concepts": settings["concepts"] or inputs}
         return super().as_in_format_1(settings, scaling) | changes
+
+
+def _tables(source: PlannedSource, *further: str) -> dict[str, Step]:
+    return {name: x for name, x in source.tables.items() if name in ("patients", "stays", *further)}
 
 
 KIND = MortalityTask

@@ -108,7 +108,7 @@ class FailureTask(WindowedTask):
             )
             for s in planner.sources
         ]
-        return replace(prepared, for_users=[*prepared.for_users, *copies])
+        return replace(prepared, for_users=[*prepared.for_users, *copies], step_width=None)
 
     def wording(self) -> Wording:
         visits = f"{self.visits} visits"

@@ -58,7 +58,7 @@ class ForecastTask(TaskKind):
         examples = {s.name: self._origins(planner, s, daily[s.name]) for s in planner.sources}
         partitions = {s.name: planner.partition(s, examples[s.name]) for s in planner.sources}
         first = planner.sources[0].name
-        fitted = planner.preprocessing(
+        fitted = planner.bundled or planner.preprocessing(
             partitions[first], {"grid": daily[first]}, training_values, sample_days, self.targets
         )
         tensors, for_users = {}, []

@@ -15,7 +15,8 @@ from icuflow.day_keys import DAYS_IN_KEY, NEVER
 from icuflow.pipeline.features.hourly import carry_forward
 from icuflow.pipeline.features.imputation import MOST_ROWS, Imputer
 from icuflow.pipeline.features.scaling import read_scaler
-from icuflow.pipeline.features.tensor_files import save_tensors, static_features
+from icuflow.pipeline.features.tensor_files import save_tensors, static_features, tensors_of
+from icuflow.pipeline.small_cells import shown
 from icuflow.store.step import Build, Summary
 from icuflow.tasks.kidney_forecast.examples import ORIGIN_KEY
 
@@ -115,8 +116,7 @@ def build_daily_tensors(
     last = np.column_stack([record["last"] for record in so_far])
     spread = np.column_stack([record["spread"] for record in so_far])
     label = _labels(examples, origins.height, targets, horizon_days)
-    save_tensors(
-        build.out,
+    tensors = tensors_of(
         origins,
         static,
         variables=variables,
@@ -137,7 +137,8 @@ def build_daily_tensors(
         spread=(spread / target_scaler.std).astype(np.float32),
         label=target_scaler.apply(label).transpose(0, 2, 1).astype(np.float32, order="C"),
     )
-    return Summary({"windows": origins.height, "days stored": sum(map(len, keys))})
+    save_tensors(build.out, tensors)
+    return Summary({"windows": shown(origins.height), "days stored": sum(map(len, keys))})
 
 
 def _record_so_far(daily: Path, origins: pl.DataFrame, target: str) -> pl.DataFrame:

@@ -27,7 +27,7 @@ def test_subgroups_are_as_recorded_by_the_prediction_time(tmp_path):
     ]
 
 
-def test_table_one_hides_small_counts_and_shift_is_a_standardised_difference(tmp_path):
+def test_table_one_merges_small_levels_and_shift_is_a_standardised_difference(tmp_path):
     mimic, eicu = Mimic(tmp_path / "a"), Eicu(tmp_path / "b")
     for person in range(40):
         mimic.person(person + 1)
@@ -43,8 +43,10 @@ def test_table_one_hides_small_counts_and_shift_is_a_standardised_difference(tmp
     build(study := write_study(tmp_path, sources, concepts=["creatinine"]), only="description")
     external = table(study, "tasks/m/evaluation/table_one").filter(source="other")
     assert external.filter(attribute="sex")["people"].to_list() == [11, 29]
-    ages = external.filter(attribute="age_band")["people", "at_least"]
-    assert ages.rows() == [(None, None), (12, None), (None, 25 + 3 - 10)]
+    assert external.filter(attribute="age_band")["level", "people"].rows() == [
+        ("18-44 or 45-64", 15),
+        ("65-79", 25),
+    ]
     [row] = table(study, "tasks/m/evaluation/concepts").filter(source="other").to_dicts()
     pooled = np.sqrt((0.25 * 40 / 39 + 0.25 * 20 / 19) / 2)
     assert [row[k] for k in ("coverage", "median_count", "shift")] == pytest.approx(

@@ -158,7 +158,7 @@ def test_a_recognised_release_has_its_row_counts_checked(mimic):
         mimic.person(subject_id)
     study = mimic.study()
     build(study, only="row_counts")
-    [check] = summary(study, "sources/main/row_counts.parquet").checks
+    check, *_ = summary(study, "sources/main/row_counts.parquet").checks
     assert not check.passed
     assert "demo 2.2" in check.detail and "icustays has 100 rows, not 140" in check.detail
 

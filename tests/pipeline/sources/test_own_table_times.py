@@ -175,5 +175,4 @@ def test_what_was_known_on_arrival_is_an_input_in_the_first_step(tmp_path):
     build(study, only=("hourly", "graphs"))
     assert table(study, "tasks/m/main/hourly").drop_nulls()["hour", "lactate"].rows() == [(0, 2)]
     assert table(study, "tasks/m/main/graphs")["elapsed", "values"].rows() == [([0, 0], [5, 2])]
-    tables = summary(study, "tasks/m/main/observations.parquet").tables
-    assert tables["values near the window that are no inputs"][0]["in_the_day_before"] == 1
+    assert table(study, "tasks/m/main/left_out")["in_the_day_before"].to_list() == [1]

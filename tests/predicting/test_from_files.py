@@ -46,7 +46,7 @@ def test_open_stays_with_no_outcomes_get_the_pipelines_scores(trained, tmp_path,
     assert not set(re.findall(rb"(?<![\w.])\d{8}(?![\w.])", content)) & {
         b"%d" % id for id in scores["stay_id"]
     }
-    assert {path.suffix for path in bundles.rglob("*.*")} == {".json", ".npz"}
+    assert {path.suffix for path in bundles.rglob("*.*")} == {".json", ".npz", ".md"}
 
 
 def test_another_kind_of_source_and_one_stay_alone(trained, tmp_path, synthetic):
@@ -78,7 +78,9 @@ def test_each_stay_that_cannot_be_scored_has_its_reason(trained, tmp_path):
     ]
     mimic.chart(3, 21, HEART_RATE, 80)
     scores = model.predict("mimic-iv", mimic.study().parent / "raw")
-    assert scores.predictions["stay_id"].to_list() == [3]
+    assert scores.unscored[-1, "reason"].startswith("too short a record")
+    scores = model.predict("mimic-iv", mimic.study().parent / "raw", anyway=True)
+    assert scores.predictions["stay_id"].to_list() == [1, 3]
     assert "observations: in nobody's window: creatinine, lactate. " in "".join(scores.notes)
 
 

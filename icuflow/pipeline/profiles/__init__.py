@@ -1,0 +1,1 @@
+"""What a model learned from, as aggregates, and how other data compare with that."""

@@ -1,0 +1,1 @@
+"""Scores new patients with a bundle alone, by the code that made its own inputs."""
