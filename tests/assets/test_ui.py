@@ -102,11 +102,10 @@ def test_materialise_in_the_browser_and_see_the_metadata(tmp_path, synthetic, pa
         page.locator("canvas").first.wait_for()
         page.get_by_text("test auroc").first.wait_for()
         page.goto(f"{url}/assets/tasks/m/report")
-        with page.expect_popup() as opened:
-            page.get_by_role("link", name="Open the report").first.click()
-        opened.value.get_by_role("heading", name="Test results").wait_for()
+        page.get_by_role("link", name="Open the report").first.click()
+        page.get_by_role("heading", name="Test results").wait_for()
         address = f"{url}/reports/m"
-        assert opened.value.url == address
+        assert page.url == address
         assert page.goto(f"{address}/main/cohort.parquet").status == 404
 
         # The badges follow edits to the study and to its files, as `icuflow status` does.

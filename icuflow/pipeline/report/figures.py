@@ -175,7 +175,8 @@ def subgroups(rows: pl.DataFrame, outputs: list[str]) -> Figure:
         panel.hlines(y, part["low"], part["high"], colours, linewidth=1)
         panel.scatter(part["value"], y, 14, colours)
         names = [
-            f"{attribute}: {level[:24]}" for attribute, level in part["attribute", "level"].rows()
+            f"{attribute}: {level[:36]}{'…' * (len(level) > 36)}"
+            for attribute, level in part["attribute", "level"].rows()
         ]
         if part[0, "attribute"] == "group" and part.height > _MOST_NAMED_GROUPS:
             panel.set(yticks=[], ylabel=f"{part.height} groups")
