@@ -65,7 +65,7 @@ class Classifier(Network):
         return binary_cross_entropy_with_logits(logits, label, pos_weight=self.positive_weight)
 
     def loss(self, batch: Examples) -> Tensor:
-        return self.cross_entropy(self(batch.inputs)[: len(batch)], batch.label)
+        return self.cross_entropy(self(batch.inputs), batch.label)
 
     def hide_some(self, features: Tensor) -> Tensor:
         """Input dropout for [stay, step, feature]."""

@@ -1,6 +1,5 @@
 """The base of the forecasting networks. Each predicts the change from the last value."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from icuflow.models.contract import Curve, Fit, require_multiple, require_within
-from icuflow.models.inputs import Examples, Inputs
+from icuflow.models.inputs import Examples
 from icuflow.models.network import Network
 from icuflow.models.trainer import TrainingSettings
 from icuflow.models.validation_metrics import mean_error, scores_of
@@ -17,7 +16,6 @@ from icuflow.models.windows import Windows
 MOST_VALIDATION_WINDOWS = 10_000
 # A patient's own changes are this much smaller than the differences between patients.
 _CHANGE_GAIN = 3
-_BATCHES_FILLED_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -50,14 +48,6 @@ class AttentionSettings(ForecastSettings):
         require_multiple(self, "width", "heads")
 
 
-@dataclass(frozen=True)
-class Steps(Inputs):
-    """Windows, filled in and averaged."""
-
-    steps: Tensor
-    last: Tensor
-
-
 class Forecaster(Network):
     """A subclass gives `change`, from the steps and the static features."""
 
@@ -85,17 +75,10 @@ class Forecaster(Network):
         """[origin, target, horizon], or those two flattened."""
         raise NotImplementedError
 
-    def forward(self, windows: Windows | Steps) -> Tensor:
-        steps = windows.steps if isinstance(windows, Steps) else self.sequence(windows)
+    def forward(self, windows: Windows) -> Tensor:
+        steps = self.sequence(windows)
         change = self.change(steps, windows.static).reshape(-1, self.targets, self.horizons)
         return windows.last[..., None] + change / _CHANGE_GAIN
-
-    def replayable(self, examples: Examples, order: Tensor) -> Iterator[Examples]:
-        size = self.settings.batch_size
-        for many in self.batches(examples, order, size * _BATCHES_FILLED_AT_ONCE):
-            windows = many.inputs
-            filled = many.with_inputs(Steps(windows.static, self.sequence(windows), windows.last))
-            yield from self.batches(filled, torch.arange(len(many), device=self.device), size)
 
     def loss(self, batch: Examples) -> Tensor:
         return mean_error(self(batch.inputs), batch.label, self.settings.objective)

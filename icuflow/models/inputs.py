@@ -127,22 +127,6 @@ class Graphs(Inputs):
     def with_nodes(self, is_kept: Tensor) -> Self:
         return self._of_nodes(is_kept.nonzero()[:, 0], offsets_of(is_kept)[self.node_offsets])
 
-    def padded(self) -> Self:
-        """With a last stay whose nodes and edges bring the totals to powers of two."""
-        nodes, edges = len(self.node_variable), len(self.edge_features)
-        more_nodes = 2 ** nodes.bit_length() - nodes
-        more_edges = 2 ** (edges + more_nodes).bit_length() - edges
-        ends = torch.arange(1, more_nodes + 1, device=self.static.device) * more_edges // more_nodes
-        return replace(
-            self,
-            static=pad(self.static, (0, 0, 0, 1)),
-            node_offsets=pad(self.node_offsets, (0, 1), value=nodes + more_nodes),
-            node_variable=pad(self.node_variable, (0, more_nodes)),
-            node_features=pad(self.node_features, (0, 0, 0, more_nodes)),
-            edge_offsets=torch.cat([self.edge_offsets, edges + ends]),
-            edge_features=pad(self.edge_features, (0, 0, 0, more_edges)),
-        )
-
     def _of_nodes(self, nodes: Tensor, node_offsets: Tensor) -> Self:
         edges, edge_offsets = _members(self.edge_offsets, nodes)
         return replace(

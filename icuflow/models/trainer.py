@@ -4,9 +4,7 @@ import copy
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Literal
 
 import torch
@@ -15,9 +13,7 @@ from torch import Tensor, nn
 from icuflow.errors import UserError
 from icuflow.files import replacing
 from icuflow.models.contract import Curve, Fit, require_within
-from icuflow.models.gpu_sharing import own_stream, wait_for_gpu
 from icuflow.models.inputs import Examples
-from icuflow.models.replay import Replayed
 
 _SECONDS_BETWEEN_CHECKPOINTS = 2
 # The rest of a GPU's memory is for the network and its activations.
@@ -64,14 +60,6 @@ class Trainable(nn.Module, ABC):
     def epoch_order(self, label: Tensor) -> Tensor:
         return torch.randperm(len(label))
 
-    def batches(self, examples: Examples, order: Tensor, size: int = 0) -> Iterator[Examples]:
-        device = self.device
-        return (examples.take(x).to(device) for x in order.split(size or self.settings.batch_size))
-
-    def replayable(self, examples: Examples, order: Tensor) -> Iterator[Examples]:
-        """The same batches in few shapes, with all work done whose shapes depend on the values."""
-        return self.batches(examples, order)
-
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
@@ -84,16 +72,11 @@ def fits_on(device: torch.device, size: int) -> bool:
 
 def train(network: Trainable, examples: Examples, validation: Examples, fit: Fit) -> Curve:
     """Leave the network with the weights of its best epoch."""
-    with own_stream(fit.device):
-        examples, validation = (
-            part.to(fit.device) if fits_on(fit.device, part.most_bytes) else part
-            for part in (examples, validation)
-        )
-        return _train(network, examples, validation, fit)
-
-
-def _train(network: Trainable, examples: Examples, validation: Examples, fit: Fit) -> Curve:
     settings, device = network.settings, fit.device
+    examples, validation = (
+        part.to(device) if fits_on(device, part.most_bytes) else part
+        for part in (examples, validation)
+    )
     averaged = (copy.deepcopy(network) if settings.averaged_epochs else network).to(device)
     network.to(device)
     optimizer = torch.optim.AdamW(
@@ -107,18 +90,12 @@ def _train(network: Trainable, examples: Examples, validation: Examples, fit: Fi
         curve, best = saved["curve"], saved["best"]
         for name, part in parts.items():
             part.load_state_dict(saved[name])
-    is_replayed = device.type == "cuda" and _can_be_replayed(network)
-    # A recorded step reads its learning rate from the GPU.
-    rate = torch.zeros((), device=device) if is_replayed else 0.0
-    optimizer.param_groups[0] |= {"lr": rate, "capturable": is_replayed}
-    step: Callable[[Examples], Tensor] = partial(_step, network, optimizer)
-    step = Replayed(step) if is_replayed else step
 
     saved_at = -math.inf
     while len(curve) < _last_epoch(settings, curve) and not fit.is_hopeless(curve):
         # Seeding each epoch afresh makes a resumed fit equal to an unbroken one.
         torch.manual_seed(fit.seed + 1_000_003 * (len(curve) + 1))
-        loss = _run_epoch(network, averaged, optimizer, step, examples, len(curve))
+        loss = _run_epoch(network, averaged, optimizer, examples, len(curve))
         if not math.isfinite(loss):
             raise UserError("The loss is no longer finite. Lower the learning_rate.")
         curve.append(
@@ -136,46 +113,32 @@ def _train(network: Trainable, examples: Examples, validation: Examples, fit: Fi
     return curve
 
 
-def _can_be_replayed(network: Trainable) -> bool:
-    """A user's code may decide things in Python, and cuDNN's dropout keeps state between steps."""
-    has_cudnn_dropout = any(isinstance(m, nn.RNNBase) and m.dropout for m in network.modules())
-    return type(network).__module__.startswith("icuflow.") and not has_cudnn_dropout
-
-
-def _step(network: Trainable, optimizer: torch.optim.Optimizer, batch: Examples) -> Tensor:
-    optimizer.zero_grad()
-    loss = network.loss(batch)
-    loss.backward()
-    if limit := network.settings.clip_norm:
-        nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], limit, foreach=True)
-    optimizer.step()
-    return loss.detach()
-
-
 def _run_epoch(
     network: Trainable,
     averaged: Trainable,
     optimizer: torch.optim.Optimizer,
-    step: Callable[[Examples], Tensor],
     examples: Examples,
     epoch: int,
 ) -> float:
-    settings, group = network.settings, optimizer.param_groups[0]
+    settings, device = network.settings, network.device
     weights, averages = list(network.parameters()), list(averaged.parameters())
     # Drawn on the CPU, the order does not depend on where the examples lie.
     order = network.epoch_order(examples.label.cpu())[: settings.examples_per_epoch]
-    order, count = order.to(examples.label.device), math.ceil(len(order) / settings.batch_size)
-    is_replayed, losses = isinstance(step, Replayed), []
-    batches = network.replayable if is_replayed else network.batches
+    batches = order.to(examples.label.device).split(settings.batch_size)
+    count, losses = len(batches), []
     network.train()
-    for number, batch in enumerate(batches(examples, order), start=epoch * count):
-        rate = _rate(settings, number, settings.epochs * count)
-        group["lr"] = group["lr"].fill_(rate) if is_replayed else rate
-        losses.append(step(batch))
+    for number, rows in enumerate(batches, start=epoch * count):
+        optimizer.param_groups[0]["lr"] = _rate(settings, number, settings.epochs * count)
+        optimizer.zero_grad()
+        loss = network.loss(examples.take(rows).to(device))
+        loss.backward()
+        if settings.clip_norm:
+            nn.utils.clip_grad_norm_(weights, settings.clip_norm, foreach=True)
+        optimizer.step()
+        losses.append(loss.detach())
         if averaged is not network:
             span = min(1 + number / 2, max(1, settings.averaged_epochs * count))
             torch.optim.swa_utils.get_ema_multi_avg_fn(1 - 1 / span)(averages, weights, None)
-        wait_for_gpu()
     return torch.stack(losses).mean().item()
 
 

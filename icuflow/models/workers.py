@@ -4,18 +4,15 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
-from functools import partial
+from contextlib import contextmanager
 from queue import SimpleQueue
 
 import torch
 from joblib import cpu_count
 from joblib.externals.loky import ProcessPoolExecutor
-from threadpoolctl import threadpool_limits
 
-from icuflow.models.gpu_sharing import Stopped, run_in_turns
 from icuflow.models.jobs import Job
 
 # A small network gains little from threads, so the cores go to the usual five seeds first. The
@@ -42,56 +39,43 @@ def run_in_processes(jobs: list[Job], threads: int | None, progress: Callable[[]
     """On the CPU."""
     slots = min(len(jobs), (threads or cpu_count()) // max(job.threads for job in jobs))
     slots += len(jobs) % slots  # the odd fits share the cores, so that none idles at the end
-    free: SimpleQueue[ProcessPoolExecutor] = SimpleQueue()
-    for worker in _workers(slots):
-        free.put(worker)
-
-    def run(job: Job) -> None:
-        worker = free.get()
-        try:
-            worker.submit(job.run).result()
-        finally:
-            free.put(worker)
-
-    _run_in_threads([partial(run, job) for job in jobs], slots, progress, stop_workers)
+    _run_in_workers(jobs, [None] * slots, progress)
 
 
 def run_on_gpus(jobs: list[Job], progress: Callable[[], None]) -> None:
-    """This process uses the first GPU, and a worker each other: a GPU may admit only one."""
-    gpus, stop = min(len(jobs), torch.cuda.device_count()), threading.Event()
-    shares: list[Callable[[], None]] = [partial(_share_gpu, 0, jobs[::gpus], stop)]
-    for gpu, worker in enumerate(_workers(gpus - 1), start=1):
-        shares.append(worker.submit(_share_gpu, gpu, jobs[gpu::gpus]).result)
-    _run_in_threads(shares, gpus, progress, stop.set, stop_workers)
+    """One fit at a time on each. A lone GPU is used from here, as it may admit only one process."""
+    if (gpus := min(len(jobs), torch.cuda.device_count())) == 1:
+        run_here(jobs, progress)
+    else:
+        _run_in_workers(jobs, [*range(gpus)], progress)
 
 
-def _share_gpu(gpu: int, jobs: list[Job], stop: threading.Event | None = None) -> None:
-    stop = stop or threading.Event()
+def _run_in_workers(jobs: list[Job], gpus: list[int | None], progress: Callable[[], None]) -> None:
+    """`gpus` has each worker's."""
+    free: SimpleQueue[tuple[ProcessPoolExecutor, int | None]] = SimpleQueue()
+    for slot in zip(_workers(len(gpus)), gpus, strict=True):
+        free.put(slot)
 
     def run(job: Job) -> None:
-        torch.cuda.set_device(gpu)
-        with suppress(Stopped):
-            run_in_turns(job.run, stop)
-
-    # Each fit sets this limit too, and they would put it back in another order than they set it.
-    with threadpool_limits(jobs[0].threads):
-        _run_in_threads([partial(run, job) for job in jobs], _USUAL_SEEDS, lambda: None, stop.set)
-
-
-def _run_in_threads(
-    works: Sequence[Callable[[], None]],
-    threads: int,
-    progress: Callable[[], None],
-    *on_failure: Callable[[], None],
-) -> None:
-    with ThreadPoolExecutor(threads) as runner:
+        worker, gpu = free.get()
         try:
-            wait_for([runner.submit(work) for work in works], progress)
+            worker.submit(_run_on, gpu, job).result()
+        finally:
+            free.put((worker, gpu))
+
+    with ThreadPoolExecutor(len(gpus)) as runner:
+        try:
+            wait_for([runner.submit(run, job) for job in jobs], progress)
         except BaseException:
             runner.shutdown(wait=False, cancel_futures=True)
-            for stop in on_failure:
-                stop()
+            stop_workers()
             raise
+
+
+def _run_on(gpu: int | None, job: Job) -> None:
+    if gpu is not None:
+        torch.cuda.set_device(gpu)
+    job.run()
 
 
 def stop_workers() -> None:

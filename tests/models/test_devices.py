@@ -51,26 +51,6 @@ def losses(curve):
     return [row[name] for row in curve for name in ("train_loss", "validation_loss")]
 
 
-@every_network
-def test_replayable_batches_give_the_same_losses_and_gradients(entry):
-    network, examples = untrained(entry, rows=20, batch_size=8)
-    order, found = torch.randperm(20), []
-    for batches in (network.batches, network.replayable):
-        network.zero_grad()
-        each = torch.stack([network.loss(batch) for batch in batches(examples, order)])
-        each.sum().backward()
-        found.append([each, *(p.grad.clone() for p in network.parameters() if p.grad is not None)])
-    torch.testing.assert_close(*found, atol=1e-5, rtol=1e-4)
-
-
-def test_padding_leaves_few_shapes():
-    graphs = tensors.graphs(320).inputs
-    padded = [graphs.take(part).padded() for part in torch.arange(320).split(32)]
-    assert {(len(g), len(g.node_variable), len(g.edge_features)) for g in padded} == {
-        (33, 2048, 32768)
-    }
-
-
 def test_a_gpu_that_is_there_but_unusable_is_an_error(monkeypatch):
     def no_kernel(*_, **__):
         raise RuntimeError("CUDA error: no kernel image is available\nand more")
@@ -150,22 +130,13 @@ def jobs_of(entry, folder, **changes):
 
 @on_gpu
 @pytest.mark.parametrize("entry", [CHIRP, COI, EIGEN])
-def test_fits_that_share_a_gpu_equal_fits_alone(entry, tmp_path):
+def test_fits_on_all_gpus_equal_fits_alone(entry, tmp_path):
     shared, alone = (jobs_of(entry, tmp_path / name) for name in ("shared", "alone"))
     workers.run_on_gpus(shared, lambda: None)
     workers.run_here(alone, lambda: None)
     found, expected = ([losses(job.record["curve"]) for job in jobs] for jobs in (shared, alone))
     np.testing.assert_allclose(found, expected, rtol=1e-3)
-    assert {job.record["device"] for job in shared} == {"cuda:0"}
-
-
-@on_gpu
-def test_a_failure_ends_the_fits_that_share_the_gpu(tmp_path):
-    jobs = jobs_of(COI, tmp_path / "jobs", epochs=100_000, patience=100_000)
-    jobs[2] = replace(jobs[2], tensors=tmp_path / "missing.pt")
-    with pytest.raises(UserError, match="cannot see"):
-        workers.run_on_gpus(jobs, lambda: None)
-    assert not any(job.is_done for job in jobs)
+    assert all(job.record["device"].startswith("cuda") for job in shared)
 
 
 @on_gpu

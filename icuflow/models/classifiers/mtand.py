@@ -2,7 +2,6 @@
 each variable's observations, then a GRU over the references. Nothing is binned or imputed.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
@@ -11,7 +10,7 @@ from torch import Tensor, nn
 from icuflow.models.classifying import CT_HEG_PROTOCOL, Classifier, ClassifierSettings
 from icuflow.models.contract import require_multiple, require_within
 from icuflow.models.imbalance import GraphImbalance
-from icuflow.models.inputs import Examples, Graphs
+from icuflow.models.inputs import Graphs
 from icuflow.models.layers import shifted_exp, sum_by
 
 
@@ -82,9 +81,6 @@ class Mtand(Classifier):
         weights = shifted_exp(scores, node, nodes)
         means = sum_by(weights * values[:, None], node, nodes) / sum_by(weights, node, nodes)
         return means.unflatten(1, (self.heads, -1))
-
-    def replayable(self, examples: Examples, order: Tensor) -> Iterator[Examples]:
-        return (batch.with_inputs(batch.inputs.padded()) for batch in self.batches(examples, order))
 
     def forward(self, graphs: Graphs) -> Tensor:
         # Attention over a variable's mask gives 1 if it was ever observed: the last channel.
