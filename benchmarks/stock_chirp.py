@@ -25,7 +25,7 @@ class StockChirp(nn.Module):
         layer: Any
         for layer in ours.layers:
             relations, updates = {}, {"visit": layer.update_visit}
-            for number, kind in enumerate(NODE_TYPES):
+            for number, kind in enumerate(NODE_TYPES[: len(ours.encode_nodes)]):
                 to_visit, from_visit = self._convolution(), self._convolution()
                 own = layer.to_visit[number]
                 to_visit.lin_l, to_visit.lin_r, to_visit.lin_edge = own.source, own.target, own.edge
@@ -49,7 +49,7 @@ class StockChirp(nn.Module):
     def forward(self, batch: Any) -> Tensor:
         state = {"visit": self.encode_visit(batch["visit"].x)}
         encoder: Any
-        for kind, encoder in zip(NODE_TYPES, self.encode_nodes, strict=True):
+        for kind, encoder in zip(NODE_TYPES, self.encode_nodes, strict=False):
             identity = encoder.identity(batch[kind].variable)
             hidden = encoder.first(torch.cat([batch[kind].x, identity], dim=1))
             state[kind] = encoder.second(hidden.relu())

@@ -80,7 +80,8 @@ class Mimic(_Source):
 class Eicu(_Source):
     kind = "eicu"
     extra_columns = {
-        "patient": ["admissionweight", "admissionheight"],
+        "patient": ["admissionheight"],
+        "apachePatientResult": ["predictedhospitalmortality"],
         "vitalPeriodic": [
             *("heartrate", "respiration", "sao2", "temperature"),
             *("systemicsystolic", "systemicdiastolic", "systemicmean"),

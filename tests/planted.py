@@ -35,6 +35,7 @@ def planted(representation, stays=300):
         inputs = Graphs(
             static,
             is_lab=torch.tensor([False, True, False, True]),
+            is_medication=torch.tensor([False, False, True, False]),
             node_offsets=nn.functional.pad(seen.sum(dim=1).cumsum(0), (1, 0)),
             node_variable=seen.nonzero()[:, 1],
             node_features=means[seen][:, None].expand(-1, 6),

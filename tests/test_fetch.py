@@ -38,9 +38,9 @@ def test_a_damaged_file_is_dropped_and_the_next_try_goes_on(server, tmp_path):
 
     server.cut = []
     result = fetch(server, "mimic-iv-demo")
-    assert "13 files in my data. 13 have a published checksum" in result.output
+    assert "16 files in my data. 16 have a published checksum" in result.output
     assert "Open Database License" in result.output
-    assert len(server.served) == 13 + 3  # the listing twice, and the damaged file
+    assert len(server.served) == 16 + 3  # the listing twice, and the damaged file
     assert (tmp_path / "my data/LICENSE.txt").read_text() == "terms"
     assert result.output.endswith("Next: icuflow init --mimic 'my data'\n")
     CliRunner().invoke(main, ["init", "--mimic", "my data"])

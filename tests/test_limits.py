@@ -15,11 +15,12 @@ import icuflow
 from icuflow.errors import UserError
 from icuflow.models.tensor_file import TensorFile
 from icuflow.pipeline.sources.challenge import stage_records
-from tests.handmade import HEART_RATE, Mimic
+from tests.handmade import Mimic
 from tests.pipeline.sources.test_challenge import RECORD
 from tests.planted import new_model
 from tests.studies import ROOT, bare_build, build, summary, toml, write_study
 
+HEIGHT = 226730
 briefly = settings(
     max_examples=150,
     deadline=None,
@@ -32,9 +33,9 @@ briefly = settings(
 def test_ten_times_the_rows_take_little_more_memory(tmp_path):
     mimic = Mimic(tmp_path)
     mimic.person(1)
-    for item in range(HEART_RATE - 9, HEART_RATE + 1):
-        mimic.chart(1, 1, item, 80)
-    study, plain = mimic.study(concepts=["heart_rate"]), tmp_path / "raw/chartevents.csv"
+    for item in range(HEIGHT - 9, HEIGHT + 1):
+        mimic.chart(1, 1, item, 180)
+    study, plain = mimic.study(concepts=["height"]), tmp_path / "raw/chartevents.csv"
     header, _, rows = plain.read_bytes().partition(b"\n")
     plain.unlink()
     script = """if True:

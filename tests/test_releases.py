@@ -25,6 +25,7 @@ from icuflow.store.workspace import Workspace
 from icuflow.workflow.plan import Plan
 from tests.publisher import follow_the_first_study
 from tests.studies import FEW_CONCEPTS, assert_same_scores, blocks, build, table, toml, write_study
+from tests.timelines import measured
 
 RELEASE = Path(__file__).parent / "releases" / "0.1.0"
 STUDY = tomllib.loads((RELEASE / "study.toml").read_text())
@@ -155,7 +156,7 @@ def test_a_task_in_the_manual_is_scored(manual, page, number):
 )
 def test_a_source_in_the_manual_is_read(manual, number, source, values):
     build(study := as_study(blocks(manual / "data.md", "toml")[number]))
-    found = dict(table(study, f"sources/{source}/events")["concept", "value"].rows())
+    found = dict(measured(table(study, f"sources/{source}/events"))["concept", "value"].rows())
     assert found == pytest.approx(values, rel=1e-3)
 
 

@@ -94,6 +94,18 @@ class Graphs(Inputs):
     node_features: Tensor
     edge_offsets: Tensor
     edge_features: Tensor
+    is_medication: Tensor | None = None
+    """By variable."""
+
+    @property
+    def has_medications(self) -> bool:
+        return self.is_medication is not None and bool(self.is_medication.any())
+
+    @property
+    def node_type(self) -> Tensor:
+        """By node: 0 for a vital sign, 1 for a lab and 2 for a medication."""
+        types = self.is_lab.long() + (0 if self.is_medication is None else 2 * self.is_medication)
+        return types[self.node_variable]
 
     @property
     def stay_of_node(self) -> Tensor:

@@ -6,7 +6,7 @@ from torch_geometric.data import Dataset, HeteroData
 
 from icuflow.models.inputs import Examples
 
-NODE_TYPES = ("vital", "lab_event")
+NODE_TYPES = ("vital", "lab_event", "medication")
 
 
 class StayGraphs(Dataset):
@@ -25,9 +25,8 @@ class StayGraphs(Dataset):
         graph.y, graph.length_of_stay_days = stay.label, stay.length_of_stay_days
         graph.stay_id = self.stay_id[index : index + 1]
         graph["visit"].x = stay.inputs.static
-        is_lab = stay.inputs.is_lab[stay.inputs.node_variable]
-        for kind, is_chosen in zip(NODE_TYPES, (~is_lab, is_lab), strict=True):
-            star = stay.inputs.with_nodes(is_chosen)
+        for number, kind in enumerate(NODE_TYPES[: 2 + stay.inputs.has_medications]):
+            star = stay.inputs.with_nodes(stay.inputs.node_type == number)
             graph[kind].x, graph[kind].variable = star.node_features, star.node_variable
             to_visit = torch.stack([star.node_of_edge, torch.zeros_like(star.node_of_edge)])
             for relation, edges in (

@@ -25,7 +25,8 @@ class TensorFile:
             file if isinstance(file, dict) else torch.load(file, weights_only=True, mmap=True)
         )
         kind = _INPUTS[representation]
-        inputs = kind(**{field.name: self.contents[field.name] for field in fields(kind)})
+        names = self.contents.keys() & {field.name for field in fields(kind)}
+        inputs = kind(**{name: self.contents[name] for name in names})
         lengths = self.contents.get("length_of_stay_days", torch.full((len(inputs),), torch.nan))
         self.all = Examples(inputs, self.contents["label"], lengths)
         self.folds: np.ndarray = self.contents["fold"].numpy()

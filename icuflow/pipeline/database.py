@@ -36,7 +36,12 @@ def connect(build: Build, tables: Mapping[str, Path]) -> Iterator[Connection]:
         database.execute(sql.text("macros"))
         for name, path in tables.items():
             read(database, path).create_view(name)
-        yield database
+        try:
+            yield database
+        except RuntimeError as error:
+            if str(error) == "Query interrupted":  # which is what DuckDB makes of Ctrl-C
+                raise KeyboardInterrupt from None
+            raise
 
 
 def create(database: Connection, table: str, query: str, **parameters: Any) -> None:

@@ -15,6 +15,7 @@ from icuflow.store.step import Build, Rows, Summary
 
 _NOT_SHOWN = "not shown"
 _TYPES: dict[str, pl.DataType] = {
+    "id": pl.Int64(),
     "integer": pl.Int64(),
     "number": pl.Float64(),
     "text": pl.String(),

@@ -20,11 +20,20 @@ class Table(Settings):
     """All that each of these columns may hold, in lower case."""
     only_without: dict[str, str] = {}
     """Text columns that matter only where a column of numbers is empty."""
-    may_be_absent: bool = False
-    """If so, only a concept whose main item is in this table requires it."""
+    is_essential: bool = False
+    """If not, only a concept that a task names requires it."""
+    query: str | None = None
+    """What makes its events, if that is not named after it."""
+    also_reads: tuple[str, ...] = ()
+    """Other raw tables of that query."""
+    shows_recording: str | None = None
+    """If only some hospitals chart treatments here: SQL for the time of a row that shows it."""
+    keeps_all_rows: bool = False
     reader: str = "database"
     """Names a case of `workflow/staging.py`."""
     item_column: str | None = None
+    item_if_empty: str | None = None
+    """A column that names the item where `item_column` does not."""
     item_match: Literal["exact", "pattern", "column"] = "exact"
     """How a concept's item picks its values: by `item_column`, or by naming a column."""
     detail_column: str | None = None
@@ -69,6 +78,12 @@ class Layout(Settings):
     folder: str
     shard_key: str
     """The column of every event table by which a large source is processed in parts."""
+    shards_are_of: Literal["subject_id", "stay_id"] = "subject_id"
+    """What the stays call that column."""
+    code_systems: tuple[str, ...] = ()
+    """Those of its diagnoses that scores may be made from."""
+    has_treatments: bool = True
+    """If not, a treatment's rows are single measurements."""
     version_table: str | None = None
     """The table whose row count tells the release."""
     names_own_concepts: bool = False

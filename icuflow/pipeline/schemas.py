@@ -11,6 +11,7 @@ _SEX: tuple[Type, str] = ("text", "`female` or `male`")
 _UNIT: tuple[Type, str] = ("text", "Such as `medical`, or `step_down`")
 _CONCEPT: tuple[Type, str] = ("text", "The variable's name")
 _VALUE: tuple[Type, str] = ("number", "In the concept's unit")
+_VALUE_OR_UNKNOWN: tuple[Type, str] = ("number", "In its unit. Empty if a state became unknown")
 _LENGTH: tuple[Type, str] = ("number", "In the unit. Never an input")
 
 CODED = Schema(
@@ -31,15 +32,15 @@ CODED_TABLES = {
 }
 COMMON_TABLES = {
     "events": Schema(
-        "a valid measurement",
+        "a valid measurement, or a change of a state",
         {
             "subject_id": _PERSON,
             "stay_id": ("integer", "Empty if it is filed under no stay"),
-            "time": ("time", "When it was measured"),
+            "time": ("time", "When it was measured, or became so"),
             "known_at": ("time", "When it could first be seen"),
             "replaced_at": ("time", "When a revision took its place, if ever"),
             "concept": _CONCEPT,
-            "value": _VALUE,
+            "value": _VALUE_OR_UNKNOWN,
         },
     ),
     "patients": Schema(
@@ -225,7 +226,7 @@ def observations(key: str, unit: str) -> Schema:
         key: ("integer", "The example's id"),
         "concept": _CONCEPT,
         f"{unit}s": ("number", "Since the window's start. Below 0 if known on arrival"),
-        "value": _VALUE,
+        "value": _VALUE_OR_UNKNOWN,
     }
     return Schema("a value that an example's inputs are made from", columns)
 
@@ -235,7 +236,7 @@ def nodes(key: str) -> Schema:
     columns: dict[str, tuple[Type, str]] = {
         key: ("integer", "The example's id"),
         "concept": _CONCEPT,
-        "node_type": ("text", "`vital` or `lab_event`"),
+        "node_type": ("text", "`vital`, `lab_event` or `medication`"),
         **dict.fromkeys(statistics, ("number", "Of its values")),
         "count": ("integer", "Of its values"),
         "elapsed": ("list", "Each edge's time since the window's start"),

@@ -56,6 +56,7 @@ class Gate(TypedDict):
 
     look_back_hours: float
     summed: list[str]
+    states: list[str]
     spreads_volumes: bool
     width: float
     steps: int
@@ -77,3 +78,13 @@ class Query(TypedDict):
     parameters: dict[str, Any]
     tables: dict[str, str]
     """SQL in the place of some tables that it reads."""
+
+
+class EventTable(TypedDict):
+    """How a raw table becomes events. Its layout explains the keys."""
+
+    query: str
+    dictionary: str | None
+    described_by: list[str]
+    also_reads: list[str]
+    shows_recording: str | None

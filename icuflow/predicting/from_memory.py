@@ -10,6 +10,7 @@ import polars as pl
 from icuflow import sql
 from icuflow.models.tensor_file import TensorFile
 from icuflow.pipeline import database
+from icuflow.pipeline.derivation.computing import EVERY_STAY, to_derive
 from icuflow.pipeline.examples import with_exclusion
 from icuflow.pipeline.features.graphs import graph_tensors
 from icuflow.pipeline.features.hourly import hourly_tensors
@@ -19,10 +20,12 @@ from icuflow.pipeline.features.observations import Series, register_aggregates
 from icuflow.pipeline.features.summary import summary_tensors
 from icuflow.pipeline.features.tensor_files import Tensors
 from icuflow.pipeline.profiles.profile import variables_of
-from icuflow.pipeline.sources.events import ITEM_SCHEMA, KEPT, check_readings, define_concepts
+from icuflow.pipeline.sources.events import computation_of
+from icuflow.pipeline.sources.items import ITEM_SCHEMA, define_concepts
 from icuflow.pipeline.sources.ledger import DERIVED, check_losses
 from icuflow.pipeline.sources.own_concepts import OwnConcepts, define_own_concepts, definitions_of
 from icuflow.pipeline.sources.raw_files import Frame
+from icuflow.pipeline.sources.readings import check_readings
 from icuflow.pipeline.sources.table_events import NO_EVENTS, Events
 from icuflow.pipeline.sources.table_patients import read_patients
 from icuflow.pipeline.step_settings import Query
@@ -50,10 +53,13 @@ class MemoryReader:
         self.db = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
         # On so few rows, finding a better plan takes longer than running the plain one.
         self.db.execute(f"PRAGMA disable_optimizer; {sql.text('macros')}")
-        concepts = definitions_of(self.events["own"]["used"], self.events["concepts"])
+        self.concepts = concepts = definitions_of(
+            self.events["own"]["used"], self.events["concepts"]
+        )
         files = [spec["file"] for spec in self.reading["events"]["files"].values()]
         define_concepts(self.db, concepts, [], {*files, DERIVED})
-        register_aggregates(self.db, new.planner.aggregates)
+        self.gate = task.gate(new.planner, new.source)
+        register_aggregates(self.db, new.planner.aggregates, self.gate["states"])
 
     @classmethod
     def of(cls, new: NewSource, documents: Documents) -> MemoryReader | None:
@@ -78,9 +84,9 @@ class MemoryReader:
         try:
             found = self._common_tables(staged, rows)
             fates = database.fetch(db, sql.text("events/fates"))
-            checks.append(check_losses(fates, [*found.concepts])[1])
+            checks.append(check_losses(fates, found.units.found)[1])
             examples, excluded = self._examples()
-            gate = {"concepts": self.variables, **self.task.gate(self.new.planner)}
+            gate = {"concepts": self.variables, **self.gate}
             db.register("examples", examples.to_arrow())
             values = database.rows_of(
                 db, Query(name="features/observations", parameters=gate, tables={})
@@ -89,9 +95,8 @@ class MemoryReader:
             cube = None
             if needs_grid:
                 db.register("observations", values.to_arrow())
-                cube = binned(
-                    db, examples["example_id"].to_numpy(), self.variables, self.task.grid()
-                )
+                ids = examples["example_id"].to_numpy()
+                cube = binned(db, ids, self.variables, self.gate["states"], self.task.grid())
         finally:
             db.rollback()
         series = Series.of(values, examples, self.variables)
@@ -109,15 +114,14 @@ class MemoryReader:
         db.register("raw_events", events.to_arrow())
         for table in ("stays", "patients"):
             database.create(db, table, self.new.source.tables[table].call.settings["query"])
-        found = define_own_concepts(
-            db, settings["concepts"], settings["derived"], **settings["own"]
-        )
-        check_readings(
-            db, settings["queries"], _NO_ITEMS, found.concepts, found.derived, is_own=True
-        )
-        db.execute(
-            f"CREATE VIEW events AS SELECT * REPLACE (concept::TEXT AS concept) FROM ({KEPT})"
-        )
+        found = define_own_concepts(db, settings["concepts"], **settings["own"])
+        concepts, queries = self.concepts, {"events": settings["tables"]["events"]["query"]}
+        order = to_derive(concepts, settings["derived"], found.recorded)
+        treatments = [x for x in found.recorded if concepts[x].get("state") == "treatment"]
+        check_readings(db, queries, _NO_ITEMS, concepts, order, is_own=True)
+        recording = dict.fromkeys(treatments, EVERY_STAY)
+        computation_of(concepts, found.recorded, order, recording).run(db)
+        db.execute("CREATE VIEW events AS SELECT * REPLACE (concept::TEXT AS concept) FROM kept")
         return found
 
     def _examples(self) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -133,9 +137,11 @@ class MemoryReader:
         scaling, planner = self.documents["scaling"], self.new.planner
         categories, zero_filled, grid = self.task.categories, planner.zero_filled, self.task.grid()
         if representation == "graphs":
-            return graph_tensors(stays, series, scaling, planner.labs, categories, grid["length"])
+            return graph_tensors(stays, series, scaling, planner.kinds, categories, grid["length"])
         if representation == "summary":
-            return summary_tensors(stays, series, scaling, categories, zero_filled, grid["length"])
+            return summary_tensors(
+                stays, series, scaling, categories, zero_filled, self.gate["states"], grid["length"]
+            )
         parts, steps = [(stays, cube.transpose(1, 2, 0))], grid["steps"]
         return hourly_tensors(
             stays, parts, scaling, self._imputer, categories, zero_filled, steps, _NOWHERE.progress

@@ -36,7 +36,9 @@ class Verdict:
 
 def judge(profile: Profile, new: NewSource, reading: Reading, patients: NewPatients) -> Verdict:
     examples, units, inputs = patients.examples, patients.units, [*profile.inputs]
-    measured = Measured.of(patients.values, examples, inputs, new.prepared.step_width)
+    measured = Measured.of(
+        patients.values, examples, inputs, profile.states, new.prepared.step_width
+    )
     if units.unused and not units.found:
         raise UserError(
             f"No concept in the data is an input of the model. They have {_some(units.unused)}, "

@@ -1,6 +1,5 @@
 """A bundle's task with new patients as its source, and the ways to read their files."""
 
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -10,6 +9,8 @@ from pydantic import ValidationError
 
 from icuflow.errors import UserError
 from icuflow.files import write_json
+from icuflow.pipeline.concepts.derivation import with_parts
+from icuflow.pipeline.concepts.dictionary import Concept, needs_of
 from icuflow.pipeline.profiles.profile import variables_of
 from icuflow.pipeline.settings import explain
 from icuflow.pipeline.sources.table_events import concept_name
@@ -75,10 +76,23 @@ def used_concepts(documents: Documents) -> list[str]:
     """The inputs, what they are derived from, and what the cohort's rules may look at."""
     definitions = documents["definitions"]
     kind = task_kinds()[definitions["task"]["kind"]]
-    quoted = re.findall(r"'([\w-]+)'", definitions["task"].get(kind.SELECTION) or "")
-    names = {*variables_of(documents["scaling"]), *kind.LABEL_CONCEPTS, *quoted}
-    parts = (definitions["concepts"].get(name, {}).get("derive_from", ()) for name in names)
-    return sorted(names.union(*parts))
+    names = {*variables_of(documents["scaling"]), *kind.concepts_of_cohort(definitions["task"])}
+    try:
+        concepts = {name: Concept(**x) for name, x in definitions["concepts"].items()}
+    except ValidationError as error:
+        raise UserError(explain(error)) from None
+    return sorted(with_parts(needs_of(concepts), names))
+
+
+def _recorded_in_training(documents: Documents, study: Study) -> list[str]:
+    """Of a database's treatments, nothing says that a user's files record any."""
+    is_own = study.sources["trained"].traits.names_own_concepts
+    return [
+        name
+        for name in documents["profile"].get("recorded", ())
+        if (concept := study.concepts.get(name)) is None
+        or (not concept.formula and (is_own or concept.state != "treatment"))
+    ]
 
 
 def _for_inputs_only(source: dict[str, Any], used: list[str]) -> dict[str, Any]:
@@ -133,11 +147,12 @@ class NewSource:
             "concepts": saved["concepts"],
         }
         try:
-            study = Study.model_validate(fields, context={"conditions": saved.get("conditions")})
+            context = {"conditions": saved.get("conditions"), "is_bundle": True}
+            study = Study.model_validate(fields, context=context)
         except ValidationError as error:
             raise UserError(explain(error)) from None
         refuse_misspelt_concepts(study, used := used_concepts(documents))
-        planned = plan_source(study, NEW, used)
+        planned = plan_source(study, NEW, used, _recorded_in_training(documents, study))
         planner = task_planner(study, "task", [planned], _preprocessing(documents, folder))
         planner = replace(planner, inputs=planner.inputs or [*variables_of(documents["scaling"])])
         return cls(

@@ -14,6 +14,39 @@ CREATE MACRO in_clinical_units(x, item) AS item.scale * CASE
     WHEN item.convert = 'to_percent' THEN to_percent(x)
     WHEN item.convert = 'to_ionized_mmol' THEN to_ionized_mmol(x)
     WHEN item.convert = 'to_negative' THEN -abs(x)
+    WHEN item.convert = 'to_flag' THEN (x <> 0)::DOUBLE
+    WHEN item.convert = 'to_hours_before' THEN -x / 60
+END;
+
+CREATE MACRO flag_in(text, item) AS CASE
+    WHEN regexp_matches(text, item.yes) THEN 1
+    WHEN regexp_matches(text, item.no) THEN 0
+    WHEN item.yes IS NULL AND text IS NOT NULL THEN 1
+END;
+
+CREATE MACRO expiry(moment, item) AS moment + to_seconds(3600 * item.lasts_hours);
+
+-- Routes to the eye, ear, nose or skin.
+CREATE MACRO is_local(route) AS
+    regexp_matches(route, '(?i)eye|\bears?\b|ophth|otic|^top|nas(al)?$|irrig|^(tp|nu|vg|o[dsu]|a[dsu]|dwell|lock)$');
+
+-- Of a unit such as mcg/kg/min, in lower case.
+CREATE MACRO amount_of(unit) AS split_part(unit, '/', 1);
+
+CREATE MACRO size_of(unit) AS CASE WHEN amount_of(unit) IN ('mg', 'l') THEN 1000 ELSE 1 END / CASE
+    WHEN unit LIKE '%/min' THEN 1
+    WHEN unit LIKE '%/h%' THEN 60
+END;
+
+-- Empty unless both units are of a mass, of a volume or of units. A drug in mL has no known strength.
+CREATE MACRO rate_in(wanted, rate, given, weight) AS CASE
+    WHEN rate = 0 THEN 0
+    WHEN regexp_replace(amount_of(given), '^m[cl]?|s$', '', 'g') = regexp_replace(amount_of(wanted), '^m[cl]?|s$', '', 'g')
+        OR (amount_of(given), amount_of(wanted)) = ('l', 'ml')
+    THEN round(rate * size_of(given) / size_of(wanted) * CASE
+        WHEN contains(given, '/kg') = contains(wanted, '/kg') THEN 1
+        WHEN weight BETWEEN 20 AND 400 THEN CASE WHEN contains(given, '/kg') THEN weight ELSE 1 / weight END
+    END, 8)
 END;
 
 CREATE MACRO is_valid(x, item) AS x BETWEEN item.lowest AND item.highest;

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from icuflow.synthetic import faulty_rows, simulation
+from icuflow.synthetic import faulty_rows, simulation, treatments
 
 _HEADERS = {
     "patient": """patientunitstayid patienthealthsystemstayid gender age ethnicity hospitalid wardid
@@ -38,6 +38,18 @@ _HEADERS = {
     "intakeOutput": """intakeoutputid patientunitstayid intakeoutputoffset intaketotal outputtotal
         dialysistotal nettotal intakeoutputentryoffset cellpath celllabel cellvaluenumeric
         cellvaluetext""",
+    "infusionDrug": """infusiondrugid patientunitstayid infusionoffset drugname drugrate
+        infusionrate drugamount volumeoffluid patientweight""",
+    "carePlanGeneral": """cplgeneralid patientunitstayid activeupondischarge cplitemoffset cplgroup
+        cplitemvalue""",
+    "admissionDx": """admissiondxid patientunitstayid admitdxenteredoffset admitdxpath admitdxname
+        admitdxtext""",
+    "apachePatientResult": """apachepatientresultsid patientunitstayid physicianspeciality
+        physicianinterventioncategory acutephysiologyscore apachescore apacheversion
+        predictedicumortality actualicumortality predictediculos actualiculos
+        predictedhospitalmortality actualhospitalmortality predictedhospitallos actualhospitallos
+        preopmi preopcardiaccath ptcawithin24h unabridgedunitlos unabridgedhosplos actualventdays
+        predventdays unabridgedactualventdays""",
 }
 _UNITS = ["MICU", "Med-Surg ICU", "CTICU", "Cardiac ICU"]
 _chance, _value, _concept = pl.col("chance"), pl.col("value"), pl.col("concept")
@@ -55,7 +67,7 @@ def write_eicu(folder: Path, people: int, seed: int = 1) -> None:
     events = (
         pl.concat([values, totals])
         .join(simulation.first_items("eicu"), on="concept", maintain_order="left")
-        .with_columns(_STAY_ID)
+        .with_columns(_STAY_ID, _value / pl.col("scale"))
     )
     tables = {
         "patient": _patients(stays),
@@ -81,8 +93,13 @@ def write_eicu(folder: Path, people: int, seed: int = 1) -> None:
             cellvaluenumeric="value",
         ),
     }
-    tables |= _entries(stays.with_columns(_STAY_ID))
+    stays = stays.with_columns(_STAY_ID)
+    tables |= _entries(stays)
+    scores = tables["nurseCharting"].filter(concept="rass")
+    scale = {"nursingchartcelltypevalname": "Sedation Scale", "nursingchartvalue": "RASS"}
+    treatments.add_to(tables, {"nurseCharting": treatments.with_values(scores, **scale)})
     faulty_rows.add_to_eicu(tables)
+    treatments.add_to(tables, treatments.as_eicu(stays, treatments.simulate_courses(stays, seed)))
     for name, rows in tables.items():
         simulation.write_csv(folder / name, rows, _HEADERS[name])
 

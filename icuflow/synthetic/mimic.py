@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from icuflow.synthetic import faulty_rows, simulation
+from icuflow.synthetic import faulty_rows, simulation, treatments
 from icuflow.synthetic.kidney import simulate_clinic
 
 _HEADERS = {
@@ -25,6 +25,16 @@ _HEADERS = {
         itemid value valueuom location locationcategory orderid linkorderid ordercategoryname
         ordercategorydescription patientweight isopenbag continueinnextdept statusdescription
         ORIGINALAMOUNT ORIGINALRATE""",
+    "icu/inputevents": """subject_id hadm_id stay_id caregiver_id starttime endtime storetime itemid
+        amount amountuom rate rateuom orderid linkorderid ordercategoryname
+        secondaryordercategoryname ordercomponenttypedescription ordercategorydescription
+        patientweight totalamount totalamountuom isopenbag continueinnextdept statusdescription
+        originalamount originalrate""",
+    "hosp/microbiologyevents": """microevent_id subject_id hadm_id micro_specimen_id
+        order_provider_id chartdate charttime spec_itemid spec_type_desc test_seq storedate
+        storetime test_itemid test_name org_itemid org_name isolate_num quantity ab_itemid ab_name
+        dilution_text dilution_comparison dilution_value interpretation comments""",
+    "hosp/services": "subject_id hadm_id transfertime prev_service curr_service",
     "hosp/d_labitems": "itemid label fluid category",
     "icu/icustays": "subject_id hadm_id stay_id first_careunit last_careunit intime outtime los",
     "icu/chartevents": """subject_id hadm_id stay_id caregiver_id charttime storetime itemid value
@@ -56,6 +66,7 @@ def write_mimic(folder: Path, people: int, seed: int = 0) -> None:
         {"table": item.table, "itemid": item.item, "label": item.label, "fluid": item.fluid}
         for concept in simulation.dictionary().values()
         for item in concept.items("mimic-iv")
+        if item.label
     ).unique(maintain_order=True)
     tables = {
         "hosp/patients": stays.filter(visit=0),
@@ -64,6 +75,7 @@ def write_mimic(folder: Path, people: int, seed: int = 0) -> None:
         "hosp/procedures_icd": dialysed.with_columns(icd_code=pl.lit("5A1D70Z"), icd_version=10),
         "hosp/prescriptions": stays.with_columns(
             starttime="intime",
+            stoptime="outtime",
             drug=pl.col("unit").replace_strict(dict(enumerate(_DRUGS))),
         ),
         "icu/procedureevents": dialysed.with_columns(
@@ -77,6 +89,7 @@ def write_mimic(folder: Path, people: int, seed: int = 0) -> None:
         "icu/d_items": items.filter(pl.col("table") != "labevents"),
     }
     faulty_rows.add_to_mimic(tables)
+    treatments.add_to(tables, treatments.as_mimic(stays, treatments.simulate_courses(stays, seed)))
     for name, rows in tables.items():
         simulation.write_csv(folder / name, rows, _HEADERS[name])
 
@@ -98,6 +111,9 @@ def _place(stays: pl.DataFrame) -> pl.DataFrame:
         anchor_year_group=pl.format("{} - {}", period, period + 2),
         first_careunit=pl.col("unit").replace_strict(dict(enumerate(_UNITS))),
         admittime=intime - pl.duration(hours=5),
+        admission_type=pl.when(_chance < 0.2)
+        .then(pl.lit("ELECTIVE"))
+        .otherwise(pl.lit("EW EMER.")),
         intime=intime,
         outtime=pl.when(_chance < 0.995).then(outtime),
         dischtime=ended,

@@ -78,6 +78,19 @@ _PROFILES: dict[int, dict[str, tuple[float, float, float]]] = {
         "cholesterol": (155, 36, 0),
         "height": (169, 10, 0),
     },
+    60: {
+        "peep": (6, 1.5, 0.3),
+        "fibrinogen": (330, 90, 0),
+        "mch": (30, 2, 0),
+        "neutrophils": (74, 9, 0.3),
+        "bands": (4, 1.5, 0.3),
+        "lymphocytes": (14, 4, -0.3),
+        "methemoglobin": (0.6, 0.15, 0),
+        "bilirubin_direct": (0.6, 0.15, 0.3),
+        "ck_mb": (8, 2, 0.1),
+        "crp": (90, 25, 0.3),
+        "rass": (-1, 1.2, -0.5),
+    },
 }
 _RECORDED_HOURS = 60
 
@@ -130,13 +143,13 @@ def simulate_values(
             stay, turn = np.nonzero(grid <= last_minute[:, None])
             own_level = effect * stays["severity"].to_numpy() + random.normal(0, 0.8, stays.height)
             value = typical + spread * (own_level[stay] + random.normal(0, 0.5, len(stay)))
-            valid = concepts[name].valid
+            valid, is_score = concepts[name].valid, concepts[name].unit == "points"
             value = value.clip(valid.min if valid.min is not None else typical / 9, valid.max)
             columns = {
                 "stay": stay,
                 "minute": grid[stay, turn],
                 "concept": name,
-                "value": value.round(0 if (typical > 15 and spread > 1) or "gcs" in name else 2),
+                "value": value.round(0 if (typical > 15 and spread > 1) or is_score else 2),
                 "chance": random.random(len(stay)),
             }
             parts.append(pl.DataFrame(columns))
@@ -146,11 +159,11 @@ def simulate_values(
 def first_items(source_kind: str) -> pl.DataFrame:
     """Where the source usually keeps each concept."""
     rows = [
-        (name, items[0].table, items[0].item, items[0].label)
+        (name, items[0].table, items[0].item, items[0].label, items[0].scale)
         for name, concept in dictionary().items()
         if (items := concept.items(source_kind))
     ]
-    schema = dict.fromkeys(["concept", "table", "item", "label"], pl.String)
+    schema = dict.fromkeys(["concept", "table", "item", "label"], pl.String) | {"scale": pl.Float64}
     return pl.DataFrame(rows, schema, orient="row")
 
 

@@ -1,6 +1,7 @@
 """What a kind of task must say. Each kind is a folder here, whose `task.py` sets `KIND`."""
 
 import importlib
+import re
 from abc import abstractmethod
 from functools import cache
 from pathlib import Path
@@ -24,6 +25,10 @@ class TaskKind(TaskSettings):
     """The default inputs. With none, all that the source has."""
     UNUSUAL_CONCEPTS: ClassVar[tuple[str, ...]] = ()
     """Inputs only if the task names them."""
+    TAKES_FORMULAS: ClassVar[bool] = False
+    """Whether scores and other formulas, which hold within a stay, are default inputs."""
+    COMPARATORS: ClassVar[dict[str, str]] = {}
+    """The bedside scores that `models` may name, each with its concept."""
     LABEL_CONCEPTS: ClassVar[tuple[str, ...]] = ()
     LABEL_SETTINGS: ClassVar[tuple[str, ...]] = ()
     """Those that a bundle leaves out, since new patients have no label."""
@@ -51,6 +56,16 @@ class TaskKind(TaskSettings):
     def further_tables(self) -> set[str]:
         """The common tables that it reads, besides `patients` and `stays`."""
         return set()
+
+    @property
+    def named_comparators(self) -> dict[str, str]:
+        return {name: concept for name, concept in self.COMPARATORS.items() if name in self.models}
+
+    @classmethod
+    def concepts_of_cohort(cls, settings: dict[str, Any]) -> set[str]:
+        """What the rules of the cohort may look at."""
+        quoted = re.findall(r"'([\w-]+)'", settings.get(cls.SELECTION or "") or "")
+        return {*cls.LABEL_CONCEPTS, *quoted}
 
     @classmethod
     def as_in_format_1(cls, settings: dict[str, Any], scaling: dict[str, Any]) -> dict[str, Any]:

@@ -31,6 +31,8 @@ class PlannedSource:
     """Its common tables."""
     staged: dict[str, Step]
     has_labels: bool
+    states: list[str]
+    """The concepts that hold until they change."""
     _shared: list[Step] = field(default_factory=list)
 
     def shared(
@@ -111,8 +113,11 @@ class TaskPlanner:
         return self.volumes if self.task.volume_fill == "zero" else []
 
     @property
-    def labs(self) -> list[str]:
-        return [name for name, concept in self.concepts.items() if concept.kind == "lab"]
+    def kinds(self) -> dict[str, str]:
+        return {name: c.kind for name, c in self.concepts.items() if c.kind != "vital"}
+
+    def states(self, source: PlannedSource) -> list[str]:
+        return [name for name in source.states if self.inputs is None or name in self.inputs]
 
     @property
     def units(self) -> dict[str, dict[str, Any]]:

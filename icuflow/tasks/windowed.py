@@ -56,11 +56,12 @@ class WindowedTask(TaskKind):
         """Whether the user has asked for a cohort that is known to."""
         return False
 
-    def gate(self, planner: TaskPlanner) -> Gate:
+    def gate(self, planner: TaskPlanner, source: PlannedSource) -> Gate:
         grid, spreads = self.grid(), self.volume_fill == "spread"
         return Gate(
             look_back_hours=0,
             summed=planner.volumes,
+            states=planner.states(source),
             spreads_volumes=spreads,
             width=grid["width"],
             steps=grid["steps"],
@@ -74,7 +75,7 @@ class WindowedTask(TaskKind):
         does = call(
             build_observations,
             tables=paths(tables | {"examples": examples}),
-            gate=self.gate(planner),
+            gate=self.gate(planner, source),
             choice=planner.choice(source),
             key=self.grid()["key"],
         )
@@ -105,6 +106,7 @@ class WindowedTask(TaskKind):
                     examples=examples.path,
                     observations=observations.path,
                     aggregates=planner.aggregates,
+                    states=self.gate(planner, source)["states"],
                     grid=grid,
                 ),
                 schema=schemas.grid(grid["key"], grid["unit"]),
@@ -119,7 +121,10 @@ class WindowedTask(TaskKind):
             sample_steps,
             after=(self._leak_check(planner, partitions[first], tables[first]["observations"]),),
         )
-        tensors = {n: self._tensors(planner, n, partitions[n], tables[n] | fitted) for n in tables}
+        tensors = {
+            x.name: self._tensors(planner, x, partitions[x.name], tables[x.name] | fitted)
+            for x in planner.sources
+        }
         values = {name: made["observations"] for name, made in tables.items()}
         for_users = [made[kind] for made in tensors.values() for kind in ("hourly", "graphs")]
         return Prepared(
@@ -150,9 +155,9 @@ class WindowedTask(TaskKind):
         )
 
     def _tensors(
-        self, planner: TaskPlanner, source: str, split: Step, steps: Mapping[str, Step]
+        self, planner: TaskPlanner, planned: PlannedSource, split: Step, steps: Mapping[str, Step]
     ) -> dict[str, Step]:
-        grid, given = self.grid(), paths(steps)
+        source, grid, given = planned.name, self.grid(), paths(steps)
         partition, observations, scaling = split.path, given["observations"], given["scaling"]
         return {
             "hourly": planner.step(
@@ -178,7 +183,7 @@ class WindowedTask(TaskKind):
                     partition=partition,
                     observations=observations,
                     scaling=scaling,
-                    labs=planner.labs,
+                    kinds=planner.kinds,
                     categories=self.categories,
                     grid=grid,
                 ),
@@ -194,6 +199,7 @@ class WindowedTask(TaskKind):
                     scaling=scaling,
                     categories=self.categories,
                     zero_filled=planner.zero_filled,
+                    states=self.gate(planner, planned)["states"],
                     length=grid["length"],
                 ),
             ),

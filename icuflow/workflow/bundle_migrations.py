@@ -4,9 +4,10 @@ from dataclasses import asdict
 from typing import Any
 
 from icuflow.files import digest_of
-from icuflow.pipeline.concepts.dictionary import condition_sets
+from icuflow.pipeline.concepts.dictionary import built_in, condition_sets
+from icuflow.pipeline.concepts.units import plain_unit
 from icuflow.pipeline.layouts import layout_of, source_kinds
-from icuflow.pipeline.profiles.profile import Profile
+from icuflow.pipeline.profiles.profile import Profile, variables_of
 from icuflow.tasks.kind import task_kinds
 
 # In the order of their flags among the inputs.
@@ -36,13 +37,10 @@ def from_format_1(documents: dict[str, Any]) -> dict[str, Any]:
             task[str(kind.SELECTION)] = query
     conditions = {name: condition_sets()[name] for name in _CONDITIONS_OF_FORMAT_1}
     units = {name: concept["unit"] for name, concept in definitions["concepts"].items()}
-    mended = {kind: layout_of(kind).mended_since_format_1 for kind in source_kinds()}
-    concepts = {
-        name: {
-            key: value
-            for key, value in concept.items()
-            if mended.get(key, {}).get(name) != digest_of(value)[:8]
-        }
+    ours = built_in()
+    unsaved = ours.keys() & kind.concepts_of_cohort(task) - variables_of(scaling).keys()
+    concepts = {name: ours[name] for name in unsaved if "state" not in ours[name]} | {
+        name: _mended(name, concept, ours.get(name, {}))
         for name, concept in definitions["concepts"].items()
     }
     return documents | {
@@ -53,3 +51,15 @@ def from_format_1(documents: dict[str, Any]) -> dict[str, Any]:
             for part, variables in scaling.items()
         },
     }
+
+
+def _mended(name: str, saved: dict[str, Any], ours: dict[str, Any]) -> dict[str, Any]:
+    """With today's other units, and today's items where the saved ones were ours and faulty."""
+    if plain_unit(saved["unit"]) != plain_unit(ours.get("unit", "")):
+        return saved
+    faulty = {
+        kind
+        for kind in saved.keys() & source_kinds()
+        if layout_of(kind).mended_since_format_1.get(name) == digest_of(saved[kind])[:8]
+    }
+    return saved | {key: ours[key] for key in ours.keys() & {"other_units", "usual", *faulty}}

@@ -30,7 +30,7 @@ def of_all(source: Source, concepts: dict[str, Concept]) -> Codes:
             delay = source.lab_delay_hours * ((table, prefix) == ("labevents", "LAB"))
             codes.setdefault(f"{prefix}//{item}", []).append(meaning | {"delay_hours": delay})
 
-    keys = {"scale", "convert", "flag_text", "arterial_only"}
+    keys = {"scale", "convert", "flag_text", "arterial_only", "yes", "no", "lasts_hours"}
     for name, concept in concepts.items():
         for item in (item for item in concept.items(kind) if item.table in _PREFIXES):
             meaning = item.model_dump(include=keys, exclude_defaults=True)

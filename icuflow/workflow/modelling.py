@@ -44,9 +44,12 @@ class ModelPlanner:
     def plan(self, definitions: Step) -> None:
         task, where = self.task, f"tasks.{self.planner.name}"
         known = catalog.names(task.OUTCOME.family)
-        require_known(f"{where}.settings", task.settings, {*task.models, *known})
-        require_known(f"{where}.search", task.search, task.models)
-        given = {name: task.settings.get(name, {}) for name in sorted(task.models)}
+        require_known(
+            f"{where}.settings", task.settings, {*task.models, *known} - {*task.COMPARATORS}
+        )
+        require_known(f"{where}.search", task.search, {*task.models} - {*task.COMPARATORS})
+        fitted = sorted(set(task.models) - task.COMPARATORS.keys())
+        given = {name: task.settings.get(name, {}) for name in fitted}
         variants = self._variants(given)
         if taken := set(given) & {"ensemble", *variants}:
             raise UserError(f"{where}.models: {min(taken)!r} is added by itself; leave it out.")
@@ -90,7 +93,8 @@ class ModelPlanner:
         if model.is_own:
             code = own_files(model.name, self.code_folder)
         else:
-            require_known(f"tasks.{planner.name}.models", [model.name], catalog.names(model.family))
+            known = [*catalog.names(model.family), *(task.COMPARATORS.keys() - {model.name})]
+            require_known(f"tasks.{planner.name}.models", [model.name], known)
             code = (str(model.file),)
         self.titles[name], representation = model.title, model.representation
         tensors = {source: made[representation].path for source, made in prepared.tensors.items()}

@@ -37,7 +37,7 @@ class Plan:
             planner = task_planner(study, name, [sources[source] for source in task.sources])
             models = tasks[name] = ModelPlanner(task, planner, task.prepare(planner), study.folder)
             models.plan(plan_definitions(study, planner))
-            steps += [*models.prepared.for_users, plan_report(models)]
+            steps += [*models.prepared.for_users, plan_report(models, study.comparators_of(name))]
         return cls(study_file.resolve(), study, with_ancestors(steps), sources, tasks)
 
     def workspace(self) -> Workspace:

@@ -21,6 +21,7 @@ def plan_profile(planner: TaskPlanner, prepared: Prepared) -> Step:
             scaling=prepared.fitted["scaling"].path,
             events=source.tables["events"].path,
             units={name: concept.unit for name, concept in planner.concepts.items()},
+            states=planner.states(source),
             width=prepared.step_width,
         ),
     )

@@ -1,5 +1,6 @@
 """The steps from a task's scores to its evaluation and report."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from icuflow.pipeline import schemas
@@ -9,13 +10,15 @@ from icuflow.store.wiring import unimported
 from icuflow.workflow.modelling import ModelPlanner
 
 with unimported():
+    from icuflow.outcomes.binary.bedside import score_comparators
     from icuflow.pipeline.evaluation.analysis import analyse
     from icuflow.pipeline.evaluation.description import describe
     from icuflow.pipeline.evaluation.results import gather_results
     from icuflow.pipeline.report.page import write_report
 
 
-def plan_report(models: ModelPlanner) -> Step:
+def plan_report(models: ModelPlanner, comparators: dict[str, str]) -> Step:
+    """`comparators` has each one's concept."""
     planner, prepared, task = models.planner, models.prepared, models.task
 
     def by_source(table: str) -> dict[str, Path]:
@@ -24,6 +27,27 @@ def plan_report(models: ModelPlanner) -> Step:
     partitions, demographics = paths(prepared.partitions), by_source("demographics")
     outcome = task.OUTCOME
     scores = {f"{s}/{model}": step for s, by in models.scores.items() for model, step in by.items()}
+    bedside = None
+    if comparators:
+        bedside = planner.step(
+            "evaluation/bedside.predictions.parquet",
+            "The calibrated risks of the bedside scores that the models are compared with.",
+            call(
+                score_comparators,
+                partitions=partitions,
+                events=by_source("events"),
+                demographics=demographics,
+                source=task.source,
+                comparators=comparators,
+                risks=[x for x in comparators.values() if planner.dictionary[x].unit == "fraction"],
+                are_named=bool(task.named_comparators),
+                id_columns=[*task.ID_COLUMNS],
+            ),
+            layer="results",
+            schema=schemas.PREDICTIONS,
+            schemas={"bedside.metrics.parquet": replace(schemas.METRICS, is_optional=True)},
+            sql=("evaluation/latest",),
+        ).path
     predictions = planner.step(
         "predictions.parquet",
         "Every model's predictions and, in `metrics.parquet`, their metrics.",
@@ -32,6 +56,7 @@ def plan_report(models: ModelPlanner) -> Step:
             scores=paths(scores),
             partitions=partitions,
             demographics=demographics,
+            comparators=bedside if task.named_comparators else None,
         ),
         layer="results",
         schema=schemas.PREDICTIONS,
@@ -44,6 +69,7 @@ def plan_report(models: ModelPlanner) -> Step:
             call(
                 analyse,
                 predictions=predictions.path,
+                comparators=bedside,
                 analysis=outcome.analysis,
                 outputs=[*outcome.outputs],
             ),
@@ -74,6 +100,7 @@ def plan_report(models: ModelPlanner) -> Step:
         call(
             write_report,
             predictions=predictions.path,
+            comparators=bedside,
             evaluation=paths(evaluation),
             examples=paths(prepared.examples),
             partition=partitions[task.source],

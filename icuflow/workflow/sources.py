@@ -1,15 +1,17 @@
 """The steps from a source's raw files to its common tables."""
 
+from collections.abc import Iterable
 from typing import Any, Unpack
 
-from icuflow.errors import UserError
-from icuflow.pipeline.concepts.dictionary import Item, available
+from icuflow.pipeline.concepts.dictionary import Item, built_in
 from icuflow.pipeline.schemas import CODED_TABLES, COMMON_TABLES, LEDGER, ROW_COUNTS
 from icuflow.pipeline.settings import require_known
 from icuflow.pipeline.sources import locate
+from icuflow.pipeline.step_settings import EventTable
 from icuflow.store.step import Call, Step, StepOptions, call, paths
 from icuflow.store.wiring import unimported
 from icuflow.tasks.planner import PlannedSource
+from icuflow.workflow.source_concepts import SourceConcepts, concepts_of
 from icuflow.workflow.staging import StagingPlanner
 from icuflow.workflow.study import Study
 
@@ -20,55 +22,66 @@ with unimported():
     from icuflow.pipeline.sources.row_counts import compare_row_counts
     from icuflow.pipeline.sources.tables import build_table
 
+_SHARED_QUERIES = (
+    *("checked", "coded_scores", "concepts", "fates", "parts", "second_places", "treatments"),
+    *("volume_entries", "volumes"),
+)
 
-def plan_source(study: Study, name: str, used: list[str] | None = None) -> PlannedSource:
-    """A bundle gives the concepts that it has `used`. Its new patients need no outcomes."""
+
+def plan_source(
+    study: Study, name: str, used: list[str] | None = None, as_trained: Iterable[str] = ()
+) -> PlannedSource:
+    """A bundle gives the concepts that it has `used`, and those that its training source recorded.
+    Its new patients need no outcomes."""
     has_labels = used is None
     tasks = [task for task in study.tasks if name in study.tasks[task].sources]
-    planner = _Planner(study, name, _concepts_of(study, name, tasks), has_labels)
+    is_coded = any(study.tasks[x].further_tables & {*CODED_TABLES, "conditions"} for x in tasks)
+    planner = _Planner(study, name, concepts_of(study, name, tasks, used), has_labels, is_coded)
     for table in [*planner.layout.own_tables, "stays"]:
         planner.add_table(table)
     planner.add_table("patients", "The source has no patients: its table of them has no rows.")
-    planner.add_events(used)
+    planner.add_events(used, sorted(as_trained))
     if "demographics" in planner.source.traits.needs:
         planner.add_table("demographics")
-    if any(study.tasks[task].further_tables & {*CODED_TABLES, "conditions"} for task in tasks):
+    if is_coded:
         planner.add_conditions(study.conditions)
     if version_table := planner.layout.version_table:
         planner.add_row_counts(version_table)
-    return PlannedSource(name, planner.source, planner.common, planner.staging.steps, has_labels)
-
-
-def _concepts_of(study: Study, source: str, tasks: list[str]) -> list[str]:
-    """What the source's tasks use. A source that no task uses gives all that it has."""
-    if study.sources[source].layout.names_own_concepts:
-        return list(study.concepts)
-    offered = available(study.concepts, study.sources[source].kind)
-    wanted = {concept for name in tasks for concept in study.inputs_of(name) or offered}
-    if tasks and wanted.isdisjoint(offered):
-        raise UserError(f"sources.{source}: has none of the concepts of tasks.{tasks[0]}.")
-    wanted |= {concept for name in tasks for concept in study.tasks[name].LABEL_CONCEPTS}
-    return [concept for concept in offered if concept in wanted or not tasks]
+    states = [name for name, concept in planner.dictionary.items() if concept.state]
+    return PlannedSource(
+        name, planner.source, planner.common, planner.staging.steps, has_labels, states
+    )
 
 
 class _Planner:
-    def __init__(self, study: Study, name: str, concepts: list[str], has_labels: bool) -> None:
-        self.dictionary, self.name, self.source = study.concepts, name, study.sources[name]
-        self.layout = self.source.layout
-        self.derived = {
-            concept: list(parts)
-            for concept in concepts
-            if (parts := study.concepts[concept].derive_from)
-            if self.layout.names_own_concepts or all(map(self._items, parts))
-            if not self.source.exported_from  # which holds what was derived
-        }
-        self.concepts = sorted({*concepts, *(p for parts in self.derived.values() for p in parts)})
+    def __init__(
+        self, study: Study, name: str, chosen: SourceConcepts, has_labels: bool, is_coded: bool
+    ) -> None:
+        self.name, self.source, self.chosen = name, study.sources[name], chosen
+        self.dictionary, self.layout = study.concepts_in(name), self.source.layout
+        self.concepts = chosen.all
         self.common: dict[str, Step] = {}
-        self.staging = StagingPlanner(name, self.source, study.concepts, self.concepts, has_labels)
         event_tables = [table for table, spec in self.layout.tables.items() if spec.holds_events]
         for concept in study.concepts:
             tables = [item.table for item in self._items(concept)]
             require_known(f"concepts.{concept}.{self.source.kind}.table", tables, event_tables)
+        required = self._required_tables(is_coded)
+        self.staging = StagingPlanner(
+            name, self.source, study.concepts, self.concepts, has_labels, required
+        )
+
+    def _required_tables(self, is_coded: bool) -> set[str]:
+        specs, needs = self.layout.tables, self.layout.needs
+        main = {name: items[0].table for name in self.concepts if (items := self._items(name))}
+        required = {
+            x for name in needs if is_coded or name not in CODED_TABLES for x in needs[name]
+        }
+        for name, table in main.items():
+            if name in self.chosen.named or (
+                name in self.chosen.inputs and specs[table].is_essential
+            ):
+                required.add(table)
+        return required | {x for table in required & specs.keys() if (x := specs[table].dictionary)}
 
     def _items(self, concept: str) -> tuple[Item, ...]:
         return self.dictionary[concept].items(self.source.kind)
@@ -95,54 +108,86 @@ class _Planner:
         does = call(build_table, tables=paths(tables), query=query, if_empty=if_empty)
         self._add(table, does, self.layout.own_tables.get(table, ""), sql=(query, "macros"))
 
-    def add_events(self, used: list[str] | None) -> None:
-        is_own = self.layout.names_own_concepts
+    def add_events(self, used: list[str] | None, as_trained: list[str]) -> None:
+        is_own, specs, folder = (
+            self.layout.names_own_concepts,
+            self.layout.tables,
+            self.layout.folder,
+        )
         holding = {item.table for concept in self.concepts for item in self._items(concept)}
-        tables = ["events"] if is_own else sorted(holding)
-        queries = {table: f"{self.layout.folder}/{table}" for table in tables}
-        dictionaries = {t: d for t in tables if (d := self.layout.tables[t].dictionary)}
-        keys = {"valid", "aggregate", *("kind", "unit", "other_units", "usual") * is_own}
+        tables = {
+            name: EventTable(
+                query=f"{folder}/{specs[name].query or name}",
+                dictionary=specs[name].dictionary,
+                described_by=[*specs[name].described_by],
+                also_reads=[*specs[name].also_reads],
+                shows_recording=specs[name].shows_recording,
+            )
+            for name in (["events"] if is_own else sorted(holding))
+        }
+        read = [x for n, t in tables.items() for x in (n, t["dictionary"], *t["also_reads"]) if x]
         items = [
             item.model_dump(exclude_none=True)
-            | {"concept": name, "is_pattern": spec.item_match == "pattern"}
-            | ({"detail": item.label} if spec.detail_column else {})
+            | {"concept": name, "is_pattern": specs[item.table].item_match == "pattern"}
+            | ({"detail": item.label} if specs[item.table].detail_column else {})
             for name in self.dictionary
             for item in self._items(name)
             if item.table in tables
-            for spec in [self.layout.tables[item.table]]
         ]
-        own = {"stated": self.source.units, "label_only": self.source.label_only, "used": used}
+        if not is_own and any(self.dictionary[name].codes for name in self.concepts):
+            self.add_table("diagnoses")
+        own = {
+            "stated": self.source.units,
+            **self.source.model_dump(include={"label_only", "treatments"}),
+            "used": used,
+            "as_trained": as_trained,
+            "source": f"sources.{self.name}",
+        }
+        concepts = {name: self._definition(name) for name in self.concepts}
         does = call(
             build_events,
-            staged={t: self.staging.staged(t).path for t in [*tables, *dictionaries.values()]},
+            staged={table: self.staging.staged(table).path for table in read},
             common=paths(self.common),
-            concepts={
-                name: self.dictionary[name].model_dump(include=keys, exclude_none=True)
-                for name in self.concepts
-            },
+            concepts=concepts,
             items=items,
-            queries=queries,
-            derived=self.derived,
-            dictionaries=dictionaries,
-            described_by={t: list(self.layout.tables[t].described_by) for t in tables},
-            shard_key=self.layout.shard_key,
-            own={**own, "source": f"sources.{self.name}"} if is_own else None,
+            tables=tables,
+            derived=self.chosen.derived,
+            shard_keys=[self.layout.shard_key, self.layout.shards_are_of],
+            own=own if is_own else None,
+            is_export=bool(self.source.exported_from),
         )
-        shared = ("checked", "concepts", "fates", "second_places", "volume_entries", "volumes")
-        derived = [f"derived/{concept}" for concept in self.derived]
+        queries = [
+            *(table["query"] for table in tables.values()),
+            *[f"{folder}/recording"] * any(x["shows_recording"] for x in tables.values()),
+            *(f"derived/{name}" for name in self.chosen.derived if "formula" not in concepts[name]),
+            *(f"events/{name}" for name in _SHARED_QUERIES),
+        ]
         checks = ("fates_add_up", "concepts_have_values", "few_values_dropped")
         self._add(
             "events",
             does,
             "`ledger.parquet` has the fate of every row that was read.",
             schemas={"ledger.parquet": LEDGER},
-            sql=(*queries.values(), *derived, *(f"events/{name}" for name in shared), "macros"),
+            sql=(*queries, "macros"),
             checks=(*checks, *["units_are_plausible"] * (is_own and not used)),
+            validate=lambda: _check_own_formulas(concepts),
         )
+
+    def _definition(self, name: str) -> dict[str, Any]:
+        """What the events depend on."""
+        concept, keys = self.dictionary[name], {"valid", "kind", "unit", "state", "first_hours"}
+        keys |= {"other_units", "usual"} if self.layout.names_own_concepts else {"codes"}
+        keys |= {"formula", "parts", "at"} if name in self.chosen.derived else set()
+        fixed: dict[str, Any] = {
+            "aggregate": concept.aggregate,
+            "other_units": {},
+            "is_input": concept.is_input or name in self.chosen.wanted,
+        }
+        return fixed | concept.model_dump(include=keys, exclude_defaults=True)
 
     def add_conditions(self, conditions: dict[str, Any]) -> None:
         coded = [table for table in CODED_TABLES if table in self.source.traits.needs]
-        for table in coded:
+        for table in (table for table in coded if table not in self.common):
             self.add_table(table)
         patients, tables = self.common["patients"].path, {t: self.common[t].path for t in coded}
         does = call(build_conditions, patients=patients, tables=tables, conditions=conditions)
@@ -160,3 +205,12 @@ class _Planner:
         description = "The raw tables' row counts beside the published ones."
         schemas = {"row_counts.parquet": ROW_COUNTS}
         self._add("row_counts", does, description, schemas=schemas, checks=("rows_match_release",))
+
+
+def _check_own_formulas(concepts: dict[str, dict[str, Any]]) -> None:
+    ours = built_in()
+    for name, concept in concepts.items():
+        if concept.get("formula") not in (None, ours.get(name, {}).get("formula")):
+            from icuflow.pipeline.derivation.formulas import check_formula
+
+            check_formula(name, concept)

@@ -31,6 +31,8 @@ class StagingPlanner:
     concepts: list[str]
     """Those that the source's tasks use."""
     has_labels: bool
+    required: set[str]
+    """The raw tables that the study cannot do without."""
     steps: dict[str, Step] = field(default_factory=dict)
     raw_tables: dict[str, RawTable] = field(default_factory=dict)
 
@@ -78,19 +80,17 @@ class StagingPlanner:
                 )
             case "meds-events":
                 return self._meds_events(), "codes_have_rows"
-        items = [(c, item) for c in self.concepts for item in self._items(c, table)]
-        users = ", ".join(dict.fromkeys(concept for concept, _ in items))
-        is_needed = any(table in tables for tables in self.layout.needs.values())
-        advice = f"The study needs this table of {self.layout.title}."
-        if not is_needed or self.layout.tables[table].may_be_absent:
-            advice = f"It holds {users}. To do without, see a task's exclude_concepts."
-            if all(item.priority for _, item in items):
-                note = (
-                    f"Some hospitals chart {users or 'dialysis'} only in {table}, so their "
-                    "patients will seem to have none. Add the table."
-                )
-                raw = self.raw(table, locate.database_table, table, None)
-                return self._database_table(table, raw, note), "table_is_present"
+        users = ", ".join(concept for concept in self.concepts if self._items(concept, table))
+        if table not in self.required:
+            note = (
+                f"Without it, {users or 'diagnoses'} and what follows from them may be unknown or "
+                "incomplete. Add the table."
+            )
+            raw = self.raw(table, locate.database_table, table, None)
+            return self._database_table(table, raw, note), "table_is_present"
+        advice = f"It holds {users}. To do without, see a task's exclude_concepts."
+        if not users or any(table in tables for tables in self.layout.needs.values()):
+            advice = f"The study needs this table of {self.layout.title}."
         return (self._database_table(table, self.raw(table, locate.database_table, table, advice)),)
 
     def _own_patients(self) -> Call:
@@ -135,6 +135,7 @@ class StagingPlanner:
             mapped=sorted(self.source.mapped_concepts),
             units={name: [c.unit, *c.other_units] for name, c in self.dictionary.items()},
             unit_column=self.source.unit_column,
+            stop_column=self.source.stop_column,
             is_exported=bool(self.source.exported_from),
             saved_as=self.saved_as,
         )
@@ -160,7 +161,9 @@ class StagingPlanner:
             "are_patterns": spec.item_match == "pattern",
             "detail": spec.detail_column,
             "details": sorted({i.label for i in listed if i.label and spec.detail_column}),
-            "with_text": [int(i.item) for i in listed if i.flag_text and i.item.isdecimal()],
+            "with_text": [int(i.item) for i in listed if _reads_text(i) and i.item.isdecimal()],
+            "keeps_all_rows": spec.keeps_all_rows or "*" in items,
+            "if_empty": spec.item_if_empty,
         }
         item_columns = items if spec.item_match == "column" else []
         return call(
@@ -177,3 +180,7 @@ class StagingPlanner:
             saved_as=self.saved_as,
             if_absent=if_absent,
         )
+
+
+def _reads_text(item: Item) -> bool:
+    return bool(item.flag_text or item.yes or item.no)

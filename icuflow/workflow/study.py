@@ -4,6 +4,7 @@ import difflib
 import re
 import tomllib
 from collections.abc import Iterable
+from graphlib import CycleError
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union
 
@@ -12,17 +13,20 @@ from pydantic import (
     Field,
     PrivateAttr,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
 
 from icuflow import sql
 from icuflow.errors import UserError
+from icuflow.pipeline.concepts.derivation import in_order, with_dependents
 from icuflow.pipeline.concepts.dictionary import (
     MEDS_MARKS,
     Concept,
     available,
     condition_sets,
+    needs_of,
     with_built_in,
 )
 from icuflow.pipeline.settings import (
@@ -65,6 +69,11 @@ class Cluster(Settings):
         return address
 
 
+def _dictionary(entries: Any, info: ValidationInfo) -> Any:
+    """A bundle has its own, whatever ours has gained since."""
+    return entries if (info.context or {}).get("is_bundle") else with_built_in(entries)
+
+
 class Study(Settings):
     format: int = FORMAT
     workspace: Folder = Field(Path("work"), validate_default=True)
@@ -73,7 +82,7 @@ class Study(Settings):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     sources: dict[Name, Source] = Field(min_length=1)
     tasks: dict[Name, AnyTask] = {}
-    concepts: Annotated[dict[Name, Concept], BeforeValidator(with_built_in)] = Field(
+    concepts: Annotated[dict[Name, Concept], BeforeValidator(_dictionary)] = Field(
         {}, validate_default=True, max_length=MOST_CONCEPTS
     )
     automation: Automation = Automation()
@@ -108,8 +117,38 @@ class Study(Settings):
         sources = [self.sources[name] for name in self.tasks[task].sources]
         static = {column.lower() for source in sources for column in source.patients.static}
         names = {name for source in sources for name in source.label_only}
-        names |= self.tasks[task].named_by_label - (self.concepts.keys() - static)
-        return names | {name for name, c in self.concepts.items() if names & set(c.derive_from)}
+        measured = {name for name, concept in self.concepts.items() if not concept.state}
+        names |= self.tasks[task].named_by_label - (measured - static)
+        return with_dependents(needs_of(self.concepts), names)
+
+    def left_out(self, name: str) -> set[str]:
+        """The concepts that are no inputs of a task that names none."""
+        task = self.tasks[name]
+        formulas = {n: concept.needs for n, concept in self.concepts.items() if concept.formula}
+        names = with_dependents(formulas, task.exclude_concepts) | {*task.UNUSUAL_CONCEPTS}
+        names |= {n for n, concept in self.concepts.items() if not concept.is_input}
+        return names | self.label_only(name) | set(() if task.TAKES_FORMULAS else formulas)
+
+    def comparators_of(self, name: str) -> dict[str, str]:
+        """Those that a task names, or else all that it could show, each with its concept."""
+        task, source = self.tasks[name], self.sources[self.tasks[name].source]
+        offered = set(self.concepts) - self.label_only(name)
+        if not source.traits.names_own_concepts:
+            offered &= set(available(self.concepts, source.origin))
+        if lacking := [
+            x for x, concept in task.named_comparators.items() if concept not in offered
+        ]:
+            raise UserError(f"tasks.{name}.models: sources.{task.source} has no {lacking[0]}.")
+        return task.named_comparators or {n: x for n, x in task.COMPARATORS.items() if x in offered}
+
+    def concepts_in(self, source: str) -> dict[str, Concept]:
+        """As that source keeps them."""
+        if self.sources[source].traits.has_treatments:
+            return self.concepts
+        return {
+            name: c.model_copy(update={"state": None}) if c.state and not c.formula else c
+            for name, c in self.concepts.items()
+        }
 
     def inputs_of(self, name: str) -> list[str] | None:
         """The concepts that a task names, or its usual ones. None for all in a user's files."""
@@ -122,8 +161,7 @@ class Study(Settings):
             offered = set(available(self.concepts, source.origin))
             if lacking := sorted((chosen | required) - offered):
                 raise UserError(f"tasks.{name}: {source.origin} has no {', '.join(lacking)}.")
-            usual = (offered & set(task.USUAL_CONCEPTS or offered)) - set(task.UNUSUAL_CONCEPTS)
-            chosen = chosen or usual
+            chosen = chosen or (offered & set(task.USUAL_CONCEPTS or offered)) - self.left_out(name)
         elif not chosen:
             return None
         return sorted((chosen | required) - set(task.exclude_concepts))
@@ -160,6 +198,7 @@ class Study(Settings):
         for name, concept in self.concepts.items():
             if concept.derive_from and name not in derivable:
                 raise ValueError(f"concepts.{name}.derive_from: only {derivable} can be derived")
+        self._check_formulas()
         for name, task in self.tasks.items():
             require_known(f"tasks.{name}.source", [task.source], self.sources)
             require_known(f"tasks.{name}.external", task.external, self.sources)
@@ -178,6 +217,20 @@ class Study(Settings):
             if len(places) < len(task.sources):
                 raise ValueError(f"tasks.{name}.external: repeats the data of another source")
         return self
+
+    def _check_formulas(self) -> None:
+        needs = needs_of(self.concepts)
+        try:
+            in_order(needs)
+        except CycleError as error:
+            circle = " needs ".join(reversed(error.args[1]))
+            raise ValueError(f"concepts: {circle}, which is a circle") from None
+        if not any(source.layout.names_own_concepts for source in self.sources.values()):
+            for name, parts in needs.items():
+                require_known(f"concepts.{name}.parts", parts, self.concepts)
+        treatments = [name for name, c in self.concepts.items() if c.state == "treatment"]
+        for name, source in self.sources.items():
+            require_known(f"sources.{name}.treatments", source.treatments, treatments)
 
 
 def load_study(path: Path) -> Study:

@@ -1,5 +1,7 @@
 """What a task takes from its study, and what its bundles keep of that."""
 
+from icuflow.pipeline.concepts.derivation import with_parts
+from icuflow.pipeline.concepts.dictionary import needs_of
 from icuflow.store.step import LITTLE, Step, call
 from icuflow.store.wiring import unimported
 from icuflow.tasks.planner import PlannedSource, TaskPlanner
@@ -19,8 +21,7 @@ def task_planner(
     study: Study, name: str, sources: list[PlannedSource], bundled: dict[str, Step] | None = None
 ) -> TaskPlanner:
     task, inputs = study.tasks[name], study.inputs_of(name)
-    left_out = {*task.exclude_concepts, *study.label_only(name), *task.UNUSUAL_CONCEPTS}
-    excluded = [] if inputs else sorted(left_out)
+    excluded = [] if inputs else sorted(study.left_out(name))
     trained_on, conditions = study.sources[task.source], [*study.conditions]
     return TaskPlanner(
         name, task, trained_on, sources, study.concepts, conditions, inputs, excluded, bundled
@@ -30,7 +31,10 @@ def task_planner(
 def plan_definitions(study: Study, planner: TaskPlanner) -> Step:
     """What a bundle needs to make the same inputs from other raw files."""
     task, source = study.tasks[planner.name], planner.trained_on
-    parts = [part for concept in planner.concepts.values() for part in concept.derive_from]
+    dictionary = study.concepts_in(task.source)
+    names = {*planner.concepts, *task.concepts_of_cohort(task.model_dump())}
+    saved = with_parts(needs_of(dictionary), names)
+    helpers = {name for name, concept in dictionary.items() if not concept.is_input}
     mapping = source.model_dump(exclude={"path", "label_only"}, exclude_unset=True)
     if static := source.patients.static:  # new patients have no label
         hidden = study.label_only(planner.name)
@@ -42,11 +46,12 @@ def plan_definitions(study: Study, planner: TaskPlanner) -> Step:
         | {
             "concepts": planner.inputs,
             "extremes": task.scaling_rule,
-            "exclude_concepts": planner.excluded,
+            "exclude_concepts": [x for x in planner.excluded if x not in helpers],
         },
         "concepts": {
-            name: study.concepts[name].model_dump(by_alias=True, exclude_none=True)
-            for name in sorted({*planner.concepts, *parts})
+            name: concept.model_dump(by_alias=True, exclude_none=True)
+            for name, concept in dictionary.items()
+            if name in saved
         },
     }
     if "conditions" in task.further_tables:

@@ -42,13 +42,13 @@ def test_run_in_stages_in_a_private_workspace(tmp_path, synthetic):
     folder = tmp_path / 'it\'s "my" study [1] a=b 5% é#'
     study = small_study(folder, synthetic)
     first = invoke("run", study, "--until", "cohort", "--task", "m")
-    assert (first.exit_code, first.output.splitlines()[-1]) == (0, "14 built, 0 up to date")
+    assert (first.exit_code, first.output.splitlines()[-1]) == (0, "19 built, 0 up to date")
     assert not (folder / "work/tasks/m/main/hourly.parquet").exists()
     assert (
-        invoke("status", study).output.splitlines()[-1] == "17 will run, 0 may run, 14 up to date"
+        invoke("status", study).output.splitlines()[-1] == "18 will run, 0 may run, 19 up to date"
     )
     result = icuflow.run(study)
-    assert (len(result.built), len(result.up_to_date)) == (17, 14)
+    assert (len(result.built), len(result.up_to_date)) == (18, 19)
 
     assert (folder / "work").stat().st_mode & 0o077 == 0
     assert (folder / "work/.gitignore").read_text() == "*\n"
@@ -72,7 +72,7 @@ def test_run_in_stages_in_a_private_workspace(tmp_path, synthetic):
         ({}, {"seeds": [1, 1]}, "tasks.m.seeds: lists a value twice"),
         ({}, {"window_hours": 9999}, "tasks.m.window_hours"),
         ({}, {"concepts": ["pulse"]}, "tasks.m.concepts: 'pulse' is unknown"),
-        ({}, {"concepts": ["ventilated"]}, "tasks.m: mimic-iv has no ventilated"),
+        ({}, {"concepts": ["troponin_i"]}, "tasks.m: mimic-iv has no troponin_i"),
         ({}, {"models": ["coi"], "settings": {"coi": {"epoch": 2}}}, "Did you mean 'epochs'?"),
         (
             {},
@@ -168,7 +168,9 @@ def test_the_dictionary_covers_both_databases_and_the_challenge():
     shared = set(available(concepts, "mimic-iv")) & set(available(concepts, "eicu"))
     kinds = [concepts[name].kind for name in shared]
     assert kinds.count("vital") >= 17 and kinds.count("lab") >= 36
-    assert len(available(concepts, "challenge-2012")) == 39  # its 37 series, height and eGFR
+    challenge = set(available(concepts, "challenge-2012"))
+    assert sum(not concepts[name].formula for name in challenge) == 39  # 37 series, height and eGFR
+    assert {"sofa", "aki_stage"} < challenge and {"sofa", "sepsis", "saps2", "news2"} < shared
 
 
 def test_the_front_door_and_the_models_import_lightly():

@@ -119,7 +119,9 @@ def analysed(tmp_path_factory):
         rows = people.with_columns(**risks, by_seed=pl.Series(by_seed).arr.to_list())
         parts.append(bootstrap.labelled(rows, model=model, source="s", split="test"))
     pl.concat(parts).write_parquet(folder / "predictions.parquet")
-    analyse(bare_build(folder / "seeds.parquet"), folder / "predictions.parquet", ANALYSIS, [])
+    analyse(
+        bare_build(folder / "seeds.parquet"), folder / "predictions.parquet", None, ANALYSIS, []
+    )
     return parts, {path.stem: pl.read_parquet(path) for path in folder.glob("*.parquet")}
 
 

@@ -52,7 +52,7 @@ def test_patients_like_the_training_patients_are_scored_without_a_word(score):
 def test_names_that_match_no_input_are_refused_even_anyway(score, people):
     renamed = EVENTS[: 40 * people].with_columns(concept="lab_" + pl.col("concept"))
     with pytest.raises(
-        icuflow.UserError, match=r"They have lab_creatinine, .* it takes creatinine"
+        icuflow.UserError, match=r"They have lab_creatinine, .* it takes .*creatinine"
     ):
         score(renamed, PATIENTS[:people], anyway=True)
 

@@ -85,8 +85,8 @@ def test_a_new_external_file_is_scored_and_trains_nothing(study):
     rebuilt = build(study)
     assert "tasks/m/other/scores/ensemble" in rebuilt
     assert [n for n in rebuilt if "/other/" not in n] == [
-        *("tasks/m/predictions", "tasks/m/evaluation/analysis", "tasks/m/evaluation/description"),
-        "tasks/m/report",
+        *("tasks/m/predictions", "tasks/m/evaluation/bedside", "tasks/m/evaluation/analysis"),
+        *("tasks/m/evaluation/description", "tasks/m/report"),
     ]
 
 

@@ -132,7 +132,7 @@ def test_own_sql_chooses_among_all_stays_and_may_use_any_common_table(tmp_path):
     for person, rate in [(1, 150), (2, 70), (4, 150)]:
         mimic.chart(person, 60, 220045, rate)
     label = """SELECT s.stay_id, max(value) > 120 AS label
-        FROM stays s JOIN Events USING (subject_id) GROUP BY 1;"""
+        FROM stays s JOIN Events USING (subject_id) WHERE concept = 'heart_rate' GROUP BY 1;"""
     people = cohort(mimic, cohort_sql="FROM stays WHERE stay_id NOT IN (1, 4)", label_sql=label)
     assert people["stay_id", "label"].rows() == [(2, 0), (9, 1)]
 

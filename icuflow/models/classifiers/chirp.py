@@ -1,12 +1,12 @@
 """CHIRP-Net, from "CT-HEG: A Bidirectional, Timestamp-Attributed Event Graph for ICU In-Hospital
 Mortality Prediction" (arXiv 2608.02663). docs/methods.md lists our departures.
 
-Each layer computes what PyG's `HeteroConv` of four `GATv2Conv` would, using the graph's star shape.
-All edges into a variable's node come from the one visit node, so attention there changes nothing.
-All edges from it carry the same message, so only their scores are computed edge by edge.
+Each layer computes what PyG's `HeteroConv` of two `GATv2Conv` for each type of node would,
+using the graph's star shape. All edges into a variable's node come from the one visit node,
+so attention there changes nothing. All edges from it carry the same message, so only their scores
+are computed edge by edge.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -17,7 +17,7 @@ from icuflow.models.classifying import Classifier, ClassifierSettings
 from icuflow.models.contract import require_multiple, require_within
 from icuflow.models.edge_scores import Edges
 from icuflow.models.imbalance import GraphImbalance
-from icuflow.models.inputs import Examples, Graphs, Inputs
+from icuflow.models.inputs import Examples, Graphs
 from icuflow.models.layers import Dropout, shifted_exp, sum_by
 
 EXPERIMENTS = {
@@ -49,23 +49,13 @@ class ChirpSettings(ClassifierSettings):
     edges: Literal["both", "from_visit", "to_visit"] = "both"
     edge_time: bool = True
     typed_relations: bool = True
-    """If not, one relation serves vitals and labs, in both directions."""
+    """If not, one relation serves every type of node, in both directions."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_within(self, 1, 4096, "hidden_size", "heads", "layers")
         require_within(self, 0, 100, "auxiliary_weight")
         require_multiple(self, "hidden_size", "heads")
-
-    @property
-    def node_types(self) -> int:
-        return 2 if self.typed_relations else 1
-
-
-@dataclass(frozen=True)
-class Stars(Inputs):
-    by_type: list[Graphs]
-    """Each has only the nodes of its type."""
 
 
 class AttentionToVisit(nn.Module):
@@ -103,9 +93,9 @@ class Update(nn.Module):
 
 
 class Layer(nn.Module):
-    def __init__(self, settings: ChirpSettings, is_last: bool) -> None:
+    def __init__(self, settings: ChirpSettings, types: int, is_last: bool) -> None:
         super().__init__()
-        size, types = settings.hidden_size, settings.node_types
+        size = settings.hidden_size
         attentions = [AttentionToVisit(size, settings.heads) for _ in range(types)]
         self.to_visit = nn.ModuleList(attentions)
         self.update_visit = Update(settings)
@@ -179,41 +169,36 @@ class ChirpNet(Classifier):
     def __init__(self, settings: ChirpSettings, example: Graphs) -> None:
         super().__init__(settings)
         size, variables = settings.hidden_size, len(example.is_lab)
+        types = 2 + example.has_medications if settings.typed_relations else 1
         self.encode_visit = nn.Linear(example.static.shape[1], size)
         self.encode_nodes = nn.ModuleList(
-            NodeEncoder(variables, example.node_features.shape[1], size)
-            for _ in range(settings.node_types)
+            NodeEncoder(variables, example.node_features.shape[1], size) for _ in range(types)
         )
         self.layers = nn.ModuleList(
-            Layer(settings, is_last=depth == settings.layers - 1)
+            Layer(settings, types, is_last=depth == settings.layers - 1)
             for depth in range(settings.layers)
         )
         self.readout = nn.Sequential(
             nn.Linear(size, size), nn.ReLU(), nn.Dropout(settings.dropout), nn.Linear(size, 2)
         )
 
-    def stars(self, graphs: Graphs) -> Stars:
+    def stars(self, graphs: Graphs) -> list[Graphs]:
+        """The graphs once for each type of node, with only the nodes of that type."""
         settings = self.settings
         if settings.edges == "from_visit":  # then no observation can reach the readout
-            return Stars(graphs.static, [])
+            return []
         if not settings.edge_time:
             values_only = graphs.edge_features.new_tensor([0, 1])
             graphs = replace(graphs, edge_features=graphs.edge_features * values_only)
-        is_lab = graphs.is_lab[graphs.node_variable]
-        is_shown = torch.ones_like(is_lab)
+        kinds, types = graphs.node_type * settings.typed_relations, range(len(self.encode_nodes))
         if self.training and settings.input_dropout:
-            is_shown = torch.rand(len(is_lab), device=is_lab.device) >= settings.input_dropout
-        types = [~is_lab, is_lab] if settings.typed_relations else [is_shown]
-        return Stars(graphs.static, [graphs.with_nodes(is_type & is_shown) for is_type in types])
+            is_hidden = torch.rand(len(kinds), device=kinds.device) < settings.input_dropout
+            kinds = kinds.masked_fill(is_hidden, -1)
+        return [graphs.with_nodes(kinds == kind) for kind in types]
 
-    def replayable(self, examples: Examples, order: Tensor) -> Iterator[Examples]:
-        for batch in self.batches(examples, order):
-            padded = [star.padded() for star in self.stars(batch.inputs).by_type]
-            yield batch.with_inputs(Stars((padded or [batch.inputs])[0].static, padded))
-
-    def outputs(self, graphs: Graphs | Stars) -> Tensor:
+    def outputs(self, graphs: Graphs) -> Tensor:
         """[stay, 2]: the logit of death, and the logarithm of 1 + the days of stay."""
-        stars = (graphs if isinstance(graphs, Stars) else self.stars(graphs)).by_type
+        stars = self.stars(graphs)
         visits = self.encode_visit(graphs.static)
         nodes = [self.encode_nodes[kind](star) for kind, star in enumerate(stars)]
         edges = [Edges(star, self.settings.heads) for star in stars]
@@ -225,7 +210,7 @@ class ChirpNet(Classifier):
         return self.outputs(graphs)[:, 0]
 
     def loss(self, batch: Examples) -> Tensor:
-        logits, lengths = self.outputs(batch.inputs)[: len(batch)].unbind(1)
+        logits, lengths = self.outputs(batch.inputs).unbind(1)
         target = batch.length_of_stay_days.log1p()
         errors = (lengths - target.nan_to_num()) * target.isfinite()
         auxiliary = self.settings.auxiliary_weight * errors.square().mean()

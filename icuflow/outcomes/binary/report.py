@@ -17,7 +17,8 @@ def _performance(results: Results, source: str) -> Blocks:
     blocks: Blocks = [
         wide(
             f"{source}-models",
-            f"{counts}A model's seeds are averaged.",
+            f"{counts}A model's seeds are averaged."
+            + " A bedside score's figures are of those who have it." * bool(results.comparators),
             metrics,
             labels,
             METRICS[:4],
@@ -60,6 +61,8 @@ def _performance(results: Results, source: str) -> Blocks:
 
 
 def _calibration(results: Results, bundles: Bundles) -> list[str]:
+    if not bundles:
+        return []
     folds = max(len(set(bundle["folds"])) for bundle in bundles.values())
     held_out = f"each seed's own fold of the training and validation patients ({folds} folds)"
     used = held_out if folds > 1 else "the validation patients"

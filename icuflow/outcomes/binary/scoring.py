@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -27,6 +28,18 @@ def log_odds(bundle: Bundle, inputs_for: Callable[[str], Inputs]) -> np.ndarray:
     else:
         logits = bundle.predict(inputs_for(bundle.representation)).mean(axis=1)
     return Calibration(**bundle.calibration).log_odds(logits)
+
+
+def with_risks(fitted: dict[str, Any], outputs: pl.DataFrame) -> pl.DataFrame:
+    """In the place of each `logit`."""
+    calibration, logits = Calibration(**fitted), outputs["logit"].to_numpy()
+    return outputs.drop("logit").with_columns(
+        prediction=calibration.risk(logits),
+        log_odds=calibration.log_odds(logits),
+        threshold=calibration.threshold,
+        uncalibrated=expit(logits),
+        temperature_only=expit(logits / calibration.temperature),
+    )
 
 
 class _Risks(Scorer):
@@ -69,14 +82,7 @@ class _Risks(Scorer):
         return members[0].with_columns(logit=_side_by_side(members) @ ensemble.settings["weights"])
 
     def calibrated(self, bundle: Bundle, outputs: pl.DataFrame) -> pl.DataFrame:
-        calibration, logits = Calibration(**bundle.calibration), outputs["logit"].to_numpy()
-        return outputs.drop("logit").with_columns(
-            prediction=calibration.risk(logits),
-            log_odds=calibration.log_odds(logits),
-            threshold=calibration.threshold,
-            uncalibrated=expit(logits),
-            temperature_only=expit(logits / calibration.temperature),
-        )
+        return with_risks(bundle.calibration, outputs)
 
     def metrics(
         self, bundle: Bundle, predictions: pl.DataFrame, splits: list[str]

@@ -1,17 +1,25 @@
 """The concept dictionary: what each variable is, and where each source keeps it."""
 
-import re
 import tomllib
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from icuflow import sql
+from icuflow.pipeline.concepts.derivation import (
+    OF_A_STAY,
+    Codes,
+    Hours,
+    Needs,
+    Part,
+    Pattern,
+    derivable,
+)
 from icuflow.pipeline.concepts.units import plain_unit
-from icuflow.pipeline.layouts import source_kinds
+from icuflow.pipeline.layouts import layout_of, source_kinds
 from icuflow.pipeline.settings import Settings, require_known
 
 # The codes that mark a MEDS record's turning points, as the standard and its converters write them.
@@ -24,7 +32,14 @@ MEDS_MARKS = {
     "ICU_DISCHARGE": "icu_discharge",
     "HOSPITAL_DISCHARGE": "hospital_discharge",
 }
+# In this order, since a raw row that gives two concepts counts for the first in the ledger.
+_FILES = ("concepts", "treatments", "derived", "scores", "comorbidities")
+_WHOLE_DEFINITION = {"kind", "unit", "valid"}
+_OF_STATES_AND_FORMULAS = ("state", "formula", "parts", "at", "first_hours", "codes", "is_input")
 Factor = Annotated[float, Field(gt=0)]
+Convert = Literal[
+    "to_celsius", "to_percent", "to_ionized_mmol", "to_negative", "to_flag", "to_hours_before"
+]
 
 
 class Range(Settings):
@@ -46,7 +61,7 @@ class Range(Settings):
 
 class Conversion(Settings):
     scale: float = 1.0
-    convert: Literal["to_celsius", "to_percent", "to_ionized_mmol", "to_negative"] | None = None
+    convert: Convert | None = None
 
 
 class Item(Conversion):
@@ -54,11 +69,11 @@ class Item(Conversion):
 
     table: str
     item: Annotated[str, Field(coerce_numbers_to_str=True)]
-    """An item id, a lab's name or a column; in eICU's intakeOutput, a regular expression."""
+    """An id, a name or a column; in some tables a regular expression; "*" for all other ids."""
     label: str | None = None
     """MIMIC-IV: what its dictionary must call the item. eICU's nurseCharting: the value's name."""
     fluid: str = "Blood"
-    unless: str | None = None
+    unless: Pattern | None = None
     """A regular expression that rules out rows that `item` matched."""
     flag_text: str | None = None
     """Makes the value 1 where the row's text is this, and else 0."""
@@ -66,20 +81,21 @@ class Item(Conversion):
     words: dict[str, float] = {}
     """eICU's nurseCharting: the number that each of these texts stands for."""
     priority: int = Field(0, ge=0, le=100)
-    """eICU: in each hour, only the items with the lowest number that have a value count."""
-
-    @field_validator("unless")
-    @classmethod
-    def _compiles(cls, pattern: str) -> str:
-        try:
-            re.compile(pattern)
-        except re.error as error:
-            raise ValueError(f"is not a regular expression: {error}") from None
-        return pattern
+    """eICU: in each hour, only the items with the lowest number that have a value count.
+    For a treatment, it decides only between rows of the same moment."""
+    yes: Pattern | None = None
+    no: Pattern | None = None
+    """With `yes`, they make a flag of the row's text. Either can be left out."""
+    lasts_hours: Hours | None = None
+    """A treatment's row holds this long, unless it has an end or another row ends it."""
 
 
 class Concept(Settings):
-    kind: Literal["vital", "lab"]
+    kind: Literal["vital", "lab", "medication"]
+    state: Literal["treatment", "status"] | None = None
+    """A state holds until it changes. A treatment is also zero whenever none is running."""
+    is_input: bool = True
+    """If not, it is one only for a task that names it."""
     unit: str
     other_units: dict[str, Factor | tuple[Factor, float]] = {}
     """How many of each make one of ours; or that, and its value at our zero."""
@@ -90,6 +106,15 @@ class Concept(Settings):
     aggregate: Literal["mean", "last", "min", "max", "sum"] = "mean"
     derive_from: tuple[str, ...] = ()
     """Where a source does not report it, `sql/derived/<concept>.sql` computes it from these."""
+    formula: str | None = Field(None, max_length=10_000)
+    """An SQL expression over the `parts`, for a source that does not report the concept."""
+    parts: dict[str, Part] = {}
+    at: tuple[str, ...] = ()
+    """Unless it is a state, it gets a value at each row of these. By default, of all its parts."""
+    first_hours: Hours | None = None
+    """A state that sums up the start of the stay, and is known from then on."""
+    codes: tuple[Codes, ...] = ()
+    """Makes it a score of diagnoses."""
     model_config = Settings.model_config | {"extra": "allow"}
     __pydantic_extra__: dict[str, tuple[Item, ...]] = Field(init=False)
     """Its items, under the name of each kind of source that has some."""
@@ -102,6 +127,26 @@ class Concept(Settings):
                 raise ValueError(f"{key} is an unknown setting")
         return given
 
+    @model_validator(mode="after")
+    def _can_be_computed(self) -> Self:
+        if bool(self.formula) != bool(self.parts):
+            raise ValueError("`formula` and `parts` go together")
+        if self.state and (self.at or self.aggregate == "sum"):
+            raise ValueError("a state has no `at`, and is not summed")
+        if (self.first_hours or self.codes) and not self.state:
+            raise ValueError('`first_hours` and `codes` need state = "status"')
+        for name, part in self.parts.items():
+            if self.state and (part.take == "hours_since" or part.hours_after):
+                raise ValueError(f"parts.{name}: a state takes no `hours_since` or `hours_after`")
+        return self
+
+    @property
+    def needs(self) -> dict[str, bool]:
+        """The concepts that it is computed from, and whether each is required."""
+        required = {p.of or name for name, p in self.parts.items() if not p.is_optional}
+        names = {*(p.of or name for name, p in self.parts.items()), *self.at} - set(OF_A_STAY)
+        return {n: n in required for n in sorted(names)} | dict.fromkeys(self.derive_from, True)
+
     def items(self, source_kind: str) -> tuple[Item, ...]:
         """A table or MEDS has none: its own files name their concepts."""
         return self.__pydantic_extra__.get(source_kind, ())
@@ -109,7 +154,12 @@ class Concept(Settings):
 
 def built_in() -> dict[str, dict[str, Any]]:
     """A kind of source may list its items in an `items.toml` of its own."""
-    concepts = _read(Path(__file__).with_name("concepts.toml"))
+    concepts: dict[str, dict[str, Any]] = {}
+    for file in _FILES:
+        concepts |= _read(Path(__file__).with_name(f"{file}.toml"))
+    for concept in concepts.values():
+        other = concepts.get(concept.pop("items_of", ""), {})
+        concept |= {kind: other[kind] for kind in other.keys() & source_kinds()}
     for path in sorted(sql.FOLDER.glob("*/items.toml")):
         for name, items in _read(path).items():
             concepts[name][path.parent.name.replace("_", "-")] = items
@@ -126,31 +176,49 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def with_built_in(entries: Any) -> Any:
-    """The dictionary with a study's entries laid over it, key by key."""
+    """The dictionary with a study's entries laid over it, key by key. A whole one replaces ours."""
     if not isinstance(entries, dict):
         return entries
-    concepts = built_in()
+    concepts, in_other_units = built_in(), set()
     for name, entry in entries.items():
         ours = concepts.get(name, {})
         if not isinstance(entry, dict):
             concepts[name] = entry
-        elif not ours and "kind" not in entry and get_close_matches(name.lower(), concepts):
+            continue
+        if not ours and "kind" not in entry and get_close_matches(name.lower(), concepts):
             require_known("concepts", [name], concepts)  # it was meant to change one of ours
-        elif ours and plain_unit(str(entry.get("unit", ours["unit"]))) != plain_unit(ours["unit"]):
-            # Our conversions and equations hold for our unit only.
-            for other in concepts.values():
-                if isinstance(other, dict) and name in other.get("derive_from", ()):
-                    del other["derive_from"]
-            concepts[name] = ours | {"other_units": {}, "usual": None} | entry
-        else:
-            units = entry.get("other_units", {})
-            units = ours.get("other_units", {}) | units if isinstance(units, dict) else units
-            concepts[name] = ours | entry | {"other_units": units}
+        if ours and plain_unit(str(entry.get("unit", ours["unit"]))) != plain_unit(ours["unit"]):
+            in_other_units.add(name)
+            ours |= {"other_units": {}, "usual": None}
+        if entry.keys() >= _WHOLE_DEFINITION:
+            has_origin = entry.keys() & {"formula", *source_kinds()}
+            kept = () if has_origin else ours.keys() - _OF_STATES_AND_FORMULAS
+            ours = {key: ours[key] for key in kept}
+        units = entry.get("other_units", {})
+        units = ours.get("other_units", {}) | units if isinstance(units, dict) else units
+        concepts[name] = ours | entry | {"other_units": units}
+    for name, concept in concepts.items():  # our equations hold for our units only
+        if isinstance(concept, dict) and "parts" not in entries.get(name, ()):
+            parts = (part.get("of", key) for key, part in concept.get("parts", {}).items())
+            if in_other_units & {*concept.get("derive_from", ()), *parts}:
+                concept |= {"derive_from": (), "formula": None, "parts": {}, "at": ()}
     return concepts
+
+
+def needs_of(concepts: dict[str, Concept]) -> Needs:
+    return {name: c.needs for name, c in concepts.items() if c.formula or c.derive_from}
+
+
+def recorded_by(concepts: dict[str, Concept], source_kind: str) -> set[str]:
+    systems = set(layout_of(source_kind).code_systems)
+    return {
+        name
+        for name, concept in concepts.items()
+        if concept.items(source_kind) or any(systems & x.patterns.keys() for x in concept.codes)
+    }
 
 
 def available(concepts: dict[str, Concept], source_kind: str) -> list[str]:
     """The concepts that a kind of source records or can derive."""
-    recorded = {name for name, concept in concepts.items() if concept.items(source_kind)}
-    derived = {n for n, c in concepts.items() if c.derive_from and recorded >= set(c.derive_from)}
-    return sorted(recorded | derived)
+    recorded = recorded_by(concepts, source_kind)
+    return sorted({*recorded, *derivable(needs_of(concepts), recorded)})

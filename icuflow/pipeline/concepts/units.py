@@ -20,6 +20,8 @@ _REWRITES = {
     r"^[x\N{MULTIPLICATION SIGN}*]": "",
     r"^10[\^*e]?(3|6|9|12)\b": r"10^\1",
     r"mm\^?3|cumm": "ul",
+    r"/(hour|hr)s?$": "/h",
+    r"^(units?|iu)/(?=h|min)": "u/",
 }
 _SYNONYMS = {
     "/min": "bpm beats/min beats/minute breaths/min breaths/minute insp/min 1/min /minute rpm",

@@ -1,9 +1,9 @@
 """The tables of `evaluation/`, from the predictions alone, so that every model gets them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import chain, combinations
 from pathlib import Path
 
 import numpy as np
@@ -39,16 +39,27 @@ class Analysis:
     """From one model's predictions, by name."""
 
 
-def analyse(build: Build, predictions: Path, analysis: Analysis, outputs: list[str]) -> Summary:
+def analyse(
+    build: Build,
+    predictions: Path,
+    comparators: Path | None,
+    analysis: Analysis,
+    outputs: list[str],
+) -> Summary:
     """For test and external patients. A table is left out where they are too few for it."""
     rows = pl.scan_parquet(predictions, glob=False).filter(pl.col("split") != "validation")
+    bedside = pl.read_parquet(comparators, glob=False) if comparators else rows.head(0).collect()
     keys = ["source", "split", *outputs]
     places = rows.select(keys).unique().sort(keys).collect().to_dicts()
     tables = defaultdict(list)
     for number, place in enumerate(places):
         build.progress("resampling", number / len(places))
         parts = rows.filter(**place).collect().partition_by("model")
-        for name, table in _tables({part[0, "model"]: part for part in parts}, analysis):
+        scores = {x[0, "model"]: x for x in bedside.filter(**place).partition_by("model")}
+        models = {x[0, "model"]: x for x in parts if x[0, "model"] not in scores}
+        made = [_tables(models, analysis)] * bool(models)
+        made += [_against(name, part, models, analysis) for name, part in scores.items()]
+        for name, table in chain(*made):
             tables[name].append(labelled(table, **place))
     for name, found in tables.items():
         pl.concat(found, how="vertical_relaxed").write_parquet(build.out.with_stem(name))
@@ -65,7 +76,7 @@ def _tables(models: Models, analysis: Analysis) -> Iterator[tuple[str, pl.DataFr
         if rows[0, "seeds"] is not None:
             yield "seeds", labelled(_by_seed(rows, analysis), model=model)
     if len(models) > 1:
-        yield "differences", _differences(models, analysis)
+        yield "differences", _differences(models, combinations(models, 2), analysis)
     for model, rows in models.items():
         for name, table in analysis.own_tables(rows):
             yield name, labelled(table, model=model)
@@ -74,6 +85,18 @@ def _tables(models: Models, analysis: Analysis) -> Iterator[tuple[str, pl.DataFr
             subgroups = labelled(_by_level(models, cells, analysis), attribute=attribute)
             yield "subgroups", subgroups
             yield "disparities", _worst_to_best(subgroups, analysis)
+
+
+def _against(
+    score: str, rows: pl.DataFrame, models: Models, analysis: Analysis
+) -> Iterator[tuple[str, pl.DataFrame]]:
+    """A bedside score's own tables, and its differences from the models on those who have it."""
+    yield from _tables({score: rows}, analysis)
+    if models and rows.select(analysis.smallest_count).item() >= FEWEST:
+        has_it = pl.col("example_id").is_in(rows["example_id"].implode())
+        shared = {name: x.filter(has_it).sort("example_id") for name, x in models.items()}
+        pairs = [(score, model) for model in models]
+        yield "differences", _differences(shared | {score: rows}, pairs, analysis)
 
 
 def _by_seed(rows: pl.DataFrame, analysis: Analysis) -> pl.DataFrame:
@@ -92,11 +115,13 @@ def _by_seed(rows: pl.DataFrame, analysis: Analysis) -> pl.DataFrame:
     ).with_columns(values, seeds=seeds, mean=values.list.mean(), std=values.list.std())
 
 
-def _differences(models: Models, analysis: Analysis) -> pl.DataFrame:
+def _differences(
+    models: Models, pairs: Iterable[tuple[str, str]], analysis: Analysis
+) -> pl.DataFrame:
     """`model` minus `other` on the same resamples, with a two-sided p-value."""
     values = {name: bootstrap.resampled(*analysis.measure(rows)) for name, rows in models.items()}
     parts = []
-    for model, other in combinations(models, 2):
+    for model, other in pairs:
         gaps = {name: values[model][name] - values[other][name] for name in analysis.compared}
         tails = [min((gap[1:] <= 0).sum(), (gap[1:] >= 0).sum()) for gap in gaps.values()]
         p_values = np.minimum(1, 2 * (np.array(tails) + 1) / (bootstrap.RESAMPLES + 1))

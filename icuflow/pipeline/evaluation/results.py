@@ -41,30 +41,38 @@ def headlines(metrics: pl.DataFrame) -> Rows:
     return rows[:, : rows.get_column_index("note") + 1].to_dicts()
 
 
+def with_people(
+    predictions: pl.LazyFrame, partition: Path, demographics: Path | None
+) -> pl.LazyFrame:
+    # Subgroups of a split that is shown with another would give away its size.
+    levels = pl.when(pl.col("split") == pl.col("shown_split")).then(pl.col("group", *SUBGROUPS))
+    people = as_shown(described(partition, demographics)).select("example_id", levels)
+    return predictions.join(people.lazy(), on="example_id", how="left", maintain_order="left")
+
+
 def gather_results(
     build: Build,
     scores: dict[str, Path],
     partitions: dict[str, Path],
     demographics: dict[str, Path],
+    comparators: Path | None,
 ) -> Summary:
     """A key of `scores` is "source/model"."""
-    # Subgroups of a split that is shown with another would give away its size.
-    levels = pl.when(pl.col("split") == pl.col("shown_split")).then(pl.col("group", *SUBGROUPS))
-    people = {
-        name: as_shown(described(path, demographics.get(name))).select("example_id", levels)
-        for name, path in partitions.items()
-    }
-    parts = []
-    for name in sorted(scores):
-        known = people[name.partition("/")[0]]
-        predictions = pl.scan_parquet(scores[name], glob=False)
-        parts.append(
-            predictions.join(known.lazy(), on="example_id", how="left", maintain_order="left")
+    files = [*(scores[name] for name in sorted(scores)), *filter(None, [comparators])]
+    parts = [
+        with_people(
+            pl.concat((pl.scan_parquet(x, glob=False) for x in own), how="vertical_relaxed"),
+            partitions[source],
+            demographics.get(source),
         )
+        for source in sorted(partitions)
+        if (own := [scores[name] for name in sorted(scores) if name.startswith(f"{source}/")])
+    ]
+    parts += [pl.scan_parquet(comparators, glob=False)] if comparators else []
     # Ids become text when one source's are numbers and another's are not.
     pl.concat(parts, how="vertical_relaxed").sink_parquet(build.out)
     for table in ("metrics", "mc_dropout"):
-        paths = [beside(scores[name], table) for name in sorted(scores)]
+        paths = [beside(file, table) for file in files]
         if found := [pl.read_parquet(path, glob=False) for path in paths if path.exists()]:
             pl.concat(found).write_parquet(beside(build.out, table))
     metrics = pl.read_parquet(beside(build.out, "metrics"), glob=False)

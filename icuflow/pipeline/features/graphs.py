@@ -24,22 +24,26 @@ from icuflow.pipeline.small_cells import shown
 from icuflow.pipeline.step_settings import Grid
 from icuflow.store.step import Build, Summary
 
+_NODE_TYPES = {"vital": "vital", "lab": "lab_event", "medication": "medication"}
+
 
 def build_graphs(
     build: Build,
     partition: Path,
     observations: Path,
     scaling: Path,
-    labs: list[str],
+    kinds: dict[str, str],
     categories: list[str],
     grid: Grid,
 ) -> Summary:
     stays = pl.read_parquet(partition, glob=False)
     variables, _ = read_scaler(scaling, "events")
     series = Series.read(observations, stays, variables)
-    keys, is_lab = stays["example_id"].alias(grid["key"]), np.isin(variables, labs)
-    _write_nodes(build.out.with_suffix(".parquet"), series, keys, variables, is_lab)
-    save_tensors(build.out, graph_tensors(stays, series, scaling, labs, categories, grid["length"]))
+    keys = stays["example_id"].alias(grid["key"])
+    _write_nodes(build.out.with_suffix(".parquet"), series, keys, variables, kinds)
+    save_tensors(
+        build.out, graph_tensors(stays, series, scaling, kinds, categories, grid["length"])
+    )
     sizes = {"graphs": stays.height, "nodes": len(series.starts), "edges": len(series.values)}
     return Summary({name: shown(size) for name, size in sizes.items()})
 
@@ -48,7 +52,7 @@ def graph_tensors(
     stays: pl.DataFrame,
     series: Series,
     scaling: Scaling,
-    labs: list[str],
+    kinds: dict[str, str],
     categories: list[str],
     length: int,
 ) -> Tensors:
@@ -61,7 +65,8 @@ def graph_tensors(
         stays,
         static_features(stays, scaling, categories),
         variables=variables,
-        is_lab=np.isin(variables, labs),
+        is_lab=np.array([kinds.get(name) == "lab" for name in variables]),
+        is_medication=np.array([kinds.get(name) == "medication" for name in variables]),
         node_feature_names=list(features),
         node_offsets=np.searchsorted(series.stay, np.arange(stays.height + 1)),
         node_variable=series.variable,
@@ -72,14 +77,15 @@ def graph_tensors(
 
 
 def _write_nodes(
-    path: Path, series: Series, keys: pl.Series, variables: list[str], is_lab: np.ndarray
+    path: Path, series: Series, keys: pl.Series, variables: list[str], kinds: dict[str, str]
 ) -> None:
     """The same graphs in clinical units: a row per variable node, with its edges as lists."""
     offsets = np.append(series.starts, len(series.values))
+    types = [_NODE_TYPES[kinds.get(name, "vital")] for name in variables]
     columns = {
         keys.name: keys.to_numpy()[series.stay],
         "concept": pa.array(variables).take(series.variable),
-        "node_type": pa.array(["vital", "lab_event"]).take(is_lab[series.variable].astype(int)),
+        "node_type": pa.array(types).take(series.variable),
         **series.statistics(series.values),
         "elapsed": pa.LargeListArray.from_arrays(offsets, series.elapsed),
         "values": pa.LargeListArray.from_arrays(offsets, series.values),

@@ -26,7 +26,12 @@ def stays_at_once(steps: int, variables: int) -> int:
 
 
 def build_hourly_table(
-    build: Build, examples: Path, observations: Path, aggregates: dict[str, str], grid: Grid
+    build: Build,
+    examples: Path,
+    observations: Path,
+    aggregates: dict[str, str],
+    states: list[str],
+    grid: Grid,
 ) -> Summary:
     """A step is named by its start."""
     steps, unit, width = grid["steps"], grid["unit"], grid["width"]
@@ -41,14 +46,14 @@ def build_hourly_table(
     schema = pa.schema(index_types | dict.fromkeys(concepts, pa.float64()))
     observed = 0
     with database.connect(build, {}) as db, pq.ParquetWriter(build.out, schema) as writer:
-        register_aggregates(db, aggregates)
+        register_aggregates(db, aggregates, states)
         rows = database.read(db, observations)
         at_once = stays_at_once(steps, len(concepts))
         for start in range(0, len(keys), at_once):
             build.progress("binning", start / len(keys))
             ids = keys[start : start + at_once].to_numpy()
             rows.filter(f"#1 BETWEEN {ids[0]} AND {ids[-1]}").create_view("observations")
-            cube = binned(db, ids, concepts, grid)
+            cube = binned(db, ids, concepts, states, grid)
             observed += int(np.isfinite(cube).sum())
             index = [np.repeat(ids, steps), np.tile(starts, len(ids))]
             values = [pa.array(column.ravel(), from_pandas=True) for column in cube]
@@ -56,16 +61,24 @@ def build_hourly_table(
     return Summary({"share observed": observed / max(1, len(keys) * steps * len(concepts))})
 
 
-def binned(db: database.Connection, ids: np.ndarray, concepts: list[str], grid: Grid) -> np.ndarray:
-    """The `observations` of these examples as [concept, example, step], NaN where there is none."""
+def binned(
+    db: database.Connection, ids: np.ndarray, concepts: list[str], states: list[str], grid: Grid
+) -> np.ndarray:
+    """The `observations` of these examples as [concept, example, step], NaN where there is none.
+    A state has its value at each step's end."""
     sizes = {"steps": grid["steps"], "width": grid["width"]}
     cells = database.rows_of(db, Query(name="features/hourly", parameters=sizes, tables={}))
     cube = np.full((len(concepts), len(ids), grid["steps"]), np.nan)
-    cube[
+    changed_in = np.zeros(cube.shape, np.int16)
+    places = (
         cells["concept"].cast(pl.Enum(concepts)).to_physical().to_numpy(),
         np.searchsorted(ids, cells["example"].to_numpy()),
         cells["step"].to_numpy(),
-    ] = cells["value"].to_numpy()
+    )
+    cube[places], changed_in[places] = cells["value"].to_numpy(), places[2]
+    for state in np.flatnonzero(np.isin(concepts, states)):
+        latest = np.maximum.accumulate(changed_in[state], axis=1)
+        cube[state] = np.take_along_axis(cube[state], latest, axis=1)
     return cube
 
 

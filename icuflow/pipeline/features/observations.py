@@ -1,5 +1,6 @@
 """Each stay's measurements as known at the prediction time, and statistics of each series."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -32,7 +33,10 @@ def check_observed(absent: str, where: str) -> Check:
     return Check("concepts_are_observed", not absent, detail, remedy=remedy)
 
 
-def register_aggregates(db: database.Connection, aggregates: dict[str, str]) -> None:
+def register_aggregates(
+    db: database.Connection, aggregates: dict[str, str], states: Iterable[str] = ()
+) -> None:
+    aggregates = aggregates | dict.fromkeys(states, "last")
     schema = {"concept": pl.String, "aggregate": pl.String}
     db.register(
         "aggregates", pl.DataFrame(list(aggregates.items()), schema, orient="row").to_arrow()
@@ -52,6 +56,7 @@ def build_observations(
             db, "left_out", "features/left_out", look_back_hours=gate["look_back_hours"]
         )
         left_out = db.table("left_out").pl().filter(pl.col("concept").is_in(concepts))
+        left_out = left_out.remove(pl.col("concept").is_in(gate["states"]))
     left_out.sort("concept").write_parquet(build.out.with_stem("left_out"))
     counts = pl.exclude("concept").map_elements(shown, pl.String)
     left_out = left_out.with_columns(counts).sort("concept")
@@ -98,6 +103,8 @@ class Series:
     elapsed: np.ndarray
     """What was known on arrival keeps its order, but counts as time 0."""
     values: np.ndarray
+    lapses: tuple[np.ndarray, np.ndarray]
+    """The indices of states' values that became unknown rather than changed, and when."""
 
     @classmethod
     def read(cls, observations: Path, examples: pl.DataFrame, variables: list[str]) -> Series:
@@ -114,11 +121,18 @@ class Series:
         stay = np.searchsorted(examples["example_id"].to_numpy(), keys.to_numpy())
         series = stay * len(variables) + concepts.cast(pl.Enum(variables)).to_physical().to_numpy()
         order = np.argsort(series, kind="stable")  # the file is in time order within each series
+        lapses = order[:0], np.empty(0)
+        if values.has_nulls():
+            is_unknown = values.is_null().to_numpy()[order]
+            is_next = np.diff(series[order]) == 0
+            before = np.flatnonzero(is_unknown[1:] & ~is_unknown[:-1] & is_next)
+            lapses = (~is_unknown).cumsum()[before] - 1, elapsed.to_numpy()[order[before + 1]]
+            order = order[~is_unknown]
         series = series[order]
         starts = np.flatnonzero(np.diff(series, prepend=-1))
         stay, variable = np.divmod(series[starts], len(variables))
         times = np.maximum(elapsed.to_numpy()[order], 0)
-        return cls(stay, variable, starts, times, values.to_numpy()[order])
+        return cls(stay, variable, starts, times, values.to_numpy()[order], lapses)
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -128,6 +142,12 @@ class Series:
     def ends(self) -> np.ndarray:
         """The index of each series' last measurement."""
         return self.starts + self.counts - 1
+
+    def held_until(self, length: float) -> np.ndarray:
+        """For each value of a state, when it stopped holding."""
+        until = np.roll(self.elapsed, -1)
+        until[self.ends], until[self.lapses[0]] = length, self.lapses[1]
+        return until
 
     def each(self, per_series: np.ndarray) -> np.ndarray:
         return np.repeat(per_series, self.counts)

@@ -23,12 +23,13 @@ def build_summary(
     scaling: Path,
     categories: list[str],
     zero_filled: list[str],
+    states: list[str],
     length: int,
 ) -> Summary:
     stays = pl.read_parquet(partition, glob=False)
     variables, _ = read_scaler(scaling, "events")
     series = Series.read(observations, stays, variables)
-    tensors = summary_tensors(stays, series, scaling, categories, zero_filled, length)
+    tensors = summary_tensors(stays, series, scaling, categories, zero_filled, states, length)
     save_tensors(build.out, tensors)
     return Summary({"features": len(tensors["variables"])})
 
@@ -39,11 +40,14 @@ def summary_tensors(
     scaling: Scaling,
     categories: list[str],
     zero_filled: list[str],
+    states: list[str],
     length: int,
 ) -> Tensors:
     """In clinical units, and NaN where there is no measurement to go by."""
     variables, _ = read_scaler(scaling, "events")
-    statistics = _statistics(series, np.isin(variables, zero_filled), length)
+    statistics = _statistics(
+        series, np.isin(variables, zero_filled), np.isin(variables, states), length
+    )
     of_nothing = np.array([0 if name == "count" else np.nan for name in statistics], np.float32)
     features = np.tile(of_nothing, (stays.height, len(variables), 1))
     features[series.stay, series.variable] = np.column_stack(list(statistics.values()))
@@ -54,25 +58,35 @@ def summary_tensors(
     )
 
 
-def _statistics(series: Series, is_zero_filled: np.ndarray, length: int) -> dict[str, np.ndarray]:
+def _statistics(
+    series: Series, is_zero_filled: np.ndarray, is_state: np.ndarray, length: int
+) -> dict[str, np.ndarray]:
+    """A state's means are over time, and a measurement's over its values."""
     values, time = series.values, series.elapsed
     statistics = series.statistics(values)
 
-    def over(period: np.ndarray) -> np.ndarray:
-        total = series.total(values * period)
-        return np.where(is_zero_filled[series.variable], total, total / series.total(period * 1.0))
+    held = np.flatnonzero(series.each(is_state[series.variable]))
+    since, until = time[held], series.held_until(length)[held]
+
+    def over(start: float, end: float) -> np.ndarray:
+        weights = ((time >= start) & (time < end)).astype(float)
+        weights[held] = (np.minimum(until, end) - np.maximum(since, start)).clip(0)
+        total = series.total(values * weights)
+        return np.where(is_zero_filled[series.variable], total, total / series.total(weights))
 
     from_mean_time = time - series.each(series.total(time) / series.counts)
     is_spread = time[series.ends] > time[series.starts]
     with np.errstate(invalid="ignore", divide="ignore"):
         slope = series.total(from_mean_time * values) / series.total(from_mean_time**2)
+        over_time = np.where(is_state[series.variable], over(0, np.inf), np.nan)
         return statistics | {
+            "mean": np.where(np.isnan(over_time), statistics["mean"], over_time),
             "first": values[series.starts],
             "change": statistics["last"] - values[series.starts],
             "slope": np.where(is_spread, slope, np.nan),
-            "first_half": over(time < length / 2),
-            "second_half": over(time >= length / 2),
-            "last_quarter": over(time >= length * 3 / 4),
+            "first_half": over(0, length / 2),
+            "second_half": over(length / 2, np.inf),
+            "last_quarter": over(length * 3 / 4, np.inf),
             "first_time": time[series.starts],
             "last_time": time[series.ends],
         }

@@ -27,7 +27,8 @@ def compare_external(
 ) -> Summary:
     known, units = Profile.of(read_json(profile)), Units.beside(events)
     rows = pl.read_parquet(examples, glob=False)
-    measured = Measured.of(pl.scan_parquet(values, glob=False), rows, [*known.inputs], width)
+    scanned = pl.scan_parquet(values, glob=False)
+    measured = Measured.of(scanned, rows, [*known.inputs], known.states, width)
     found = Comparison(known, rows, measured, units, concepts, {*units.stated, *fixed_units})
     build.out.write_text(json.dumps(found.notes, indent=1))
     lacking = f"it has none of the inputs {', '.join(known.inputs)}"

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,7 +37,12 @@ class Measured:
 
     @classmethod
     def of(
-        cls, values: pl.LazyFrame, examples: pl.DataFrame, variables: list[str], width: float | None
+        cls,
+        values: pl.LazyFrame,
+        examples: pl.DataFrame,
+        variables: list[str],
+        states: Iterable[str],
+        width: float | None,
     ) -> Measured:
         """`values` starts with a column of the examples. With a `width`, its third is the time."""
         key, _, elapsed, *_ = values.collect_schema().names()
@@ -44,10 +50,11 @@ class Measured:
         wanted = pl.col(key).is_in(examples[key].implode()) & pl.col("concept").is_in(variables)
         step = pl.col(elapsed).clip(0) // (width or 1)
         span = step.max() - step.min() + 1 if width else pl.len()
+        is_measured = ~pl.col("concept").is_in(list(states) if set(variables) - {*states} else [])
         cells, counts = pl.collect_all(
             [
                 values.filter(wanted).group_by(key, "concept").agg(pl.col("value").mean()),
-                values.filter(wanted).group_by(key).agg(steps=span),
+                values.filter(wanted, is_measured).group_by(key).agg(steps=span),
             ]
         )
         means, steps = np.full((len(keys), len(variables)), np.nan), np.zeros(len(keys), int)
@@ -69,18 +76,24 @@ def fit_profile(
     scaling: Path,
     events: Path,
     units: dict[str, str],
+    states: list[str],
     width: float | None,
 ) -> Summary:
     training, fitted = training_examples(partition), read_json(scaling)
     variables = variables_of(fitted)
-    measured = Measured.of(pl.scan_parquet(values, glob=False), training, [*variables], width)
+    rows, source = pl.scan_parquet(values, glob=False), Units.beside(events)
+    measured = Measured.of(rows, training, [*variables], states, width)
     people = training[np.unique(measured.record, return_index=True)[1]]
-    weights, stated = _weights(measured.means, people["label"]), Units.beside(events).stated
+    # A score is there whatever was measured, so it tells nothing of what a patient lacks.
+    is_score = np.isin([*variables], [name for name in states if name not in source.recorded])
+    weights = _weights(
+        np.where(is_score & ~is_score.all(), np.nan, measured.means), people["label"]
+    )
     inputs = {}
     for name, means, weight in zip(variables, measured.means.T, weights, strict=True):
         share = least_share(int(np.isfinite(means).sum()), people.height)
         coverage = share and math.floor(100 * share) / 100
-        unit = units.get(name, stated.get(name))
+        unit = units.get(name, source.stated.get(name))
         inputs[name] = Input(unit, coverage, _usual(variables[name], means), weight)
     cases, size = int(people["label"].sum()), people.height
     profile = Profile(
@@ -90,6 +103,8 @@ def fit_profile(
         outcome_share=round(cases / size, 2) if min(cases, size - cases) >= FEWEST else None,
         least_weight=round(np.quantile(measured.weight(weights), _SPARSEST) / 2, 3),
         fewest_steps=int(np.quantile(measured.steps, _SPARSEST) / 2) if width else 0,
+        states=tuple(name for name in states if name in variables),
+        recorded=tuple(source.recorded),
     )
     build.out.write_text(json.dumps(profile, indent=1, default=vars))
     keys = ", ".join(name for name, found in inputs.items() if found.is_key)

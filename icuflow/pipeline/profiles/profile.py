@@ -78,6 +78,10 @@ class Profile:
     """A patient whose measured inputs weigh less has too little to be scored."""
     fewest_steps: int = 0
     """So has one whose values span fewer of the window's steps."""
+    states: tuple[str, ...] = ()
+    """Inputs that have a value even where nothing was measured."""
+    recorded: tuple[str, ...] = ()
+    """The concepts that the training source had, without those derived from them."""
 
     @classmethod
     def of(cls, saved: Any) -> Profile:

@@ -11,8 +11,16 @@ _EXTREMES = {"clip": "winsorised", "compress": "compressed by the inverse hyperb
 
 
 def _series(items: list[Any]) -> str:
-    *others, last = map(str, items)
+    *others, last = map(str, items or [""])
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def _comparators(scores: list[str], named: list[str]) -> str:
+    chosen = "" if set(scores) <= set(named) else ", the best of those on the validation patients"
+    return (
+        f"Bedside scores were taken at the prediction time and calibrated on the training and "
+        f"validation patients: {_series(scores)}{chosen}."
+    ) * bool(scores)
 
 
 def methods(
@@ -30,9 +38,9 @@ def methods(
         for split, count in people["split", "people"].rows()
     ]
     total = shown(int(people["people"].sum()))
-    wording, lead = results.wording, bundles[results.lead]
+    wording = results.wording
     variables = results.tables["concepts"].filter(source=results.source).height
-    blend = results.presentation.blend.format(_series(lead["members"]))
+    members = bundles["ensemble"]["members"] if "ensemble" in bundles else []
     how = f"a hash of their id (seed {task['split_seed']})"
     if given_splits:
         how = "the dataset's own splits"
@@ -48,7 +56,8 @@ def methods(
         "each used only if it was known at the prediction time.",
         "Z-scores and chained imputation were fitted on the training patients, and values past "
         f"their 1st and 99th percentiles were {_EXTREMES[task['scaling_rule']]}.",
-        f"We fitted {_series(fitted)}, and averaged each over the seeds {_series(task['seeds'])}.",
+        f"We fitted {_series(fitted)}, and averaged each over the seeds {_series(task['seeds'])}."
+        * bool(fitted),
         *(
             f"The settings of {name} were chosen on the validation patients in up to "
             f"{search['trials']} trials."
@@ -60,7 +69,8 @@ def methods(
             if (method := bundle["settings"].get("imbalance", "none")) != "none"
         ),
         *results.presentation.calibration(results, bundles),
-        *[f"The ensemble is {blend}."] * (lead["model"] == "ensemble"),
+        f"The ensemble is {results.presentation.blend.format(_series(members))}." * bool(members),
+        _comparators(results.comparators, task["models"]),
         *(
             f"The fitted models were applied unchanged to {titles[name]}."
             for name in task["external"]
@@ -73,7 +83,7 @@ def methods(
         if bundle["settings"]
     ]
     table = Table("settings", "Each model's settings.", ["Model", "Settings"], settings, 2, True)
-    return Section("Methods", [" ".join(sentences), table])
+    return Section("Methods", [" ".join(filter(None, sentences)), table])
 
 
 def provenance(manifest: Manifest) -> Section:

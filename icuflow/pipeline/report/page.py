@@ -7,7 +7,7 @@ import polars as pl
 from matplotlib import rc_context
 
 from icuflow.files import read_json
-from icuflow.pipeline.evaluation.results import withheld
+from icuflow.pipeline.evaluation.results import beside, withheld
 from icuflow.pipeline.report import cohorts as about_cohorts
 from icuflow.pipeline.report import data_notes, methods, models, performance
 from icuflow.pipeline.report.blocks import STYLE
@@ -22,6 +22,7 @@ from icuflow.store.step import Build, Summary
 def write_report(
     build: Build,
     predictions: Path,
+    comparators: Path | None,
     evaluation: dict[str, Path],
     examples: dict[str, Path],
     partition: Path,
@@ -46,10 +47,16 @@ def write_report(
         for file in read_manifest(path).files
     ]
     tables = {file.stem: pl.read_parquet(file, glob=False) for file in files if file != predictions}
+    scores = []
+    if comparators and len(read_manifest(comparators).files) > 1:
+        bedside = pl.read_parquet(beside(comparators, "metrics"), glob=False)
+        scores = bedside["model"].unique(maintain_order=True).to_list()
+        of_models = tables["metrics"].remove(pl.col("model").is_in(scores))
+        tables["metrics"] = pl.concat([of_models, bedside])
     tables["metrics"] = withheld(tables["metrics"])
     own = sorted(set(bundles) - set(bases), key=lambda model: (model != "ensemble", model))
     results, sources = (
-        Results(presentation, wording, outputs, task["source"], tables, own, bases),
+        Results(presentation, wording, outputs, task["source"], tables, own, bases, scores),
         [task["source"], *task["external"]],
     )
     described = {model: read_json(bundles[model] / "bundle.json") for model in sorted(bundles)}

@@ -39,6 +39,7 @@ def _comparisons(results: Results, source: str) -> Blocks:
         differences = differences.filter(other=results.lead)
     if not differences.is_empty():
         caption = f"Each model minus {results.lead}, on the same resamples."
+        caption += " A bedside score is compared on those who have it." * bool(results.comparators)
         blocks.append(
             _differences(f"{source}-differences", caption, differences, results, ["model"])
         )

@@ -58,10 +58,11 @@ class Results:
     """The study's own, with the one that leads the report first."""
     bases: dict[str, str]
     """For each experiment, the model that it varies."""
+    comparators: list[str]
 
     @property
     def lead(self) -> str:
-        return self.models[0]
+        return [*self.models, *self.comparators][0]
 
     def people(self, source: str, attribute: str = "people", level: str = "all") -> str | None:
         """Among the source's test or external patients, if table one shows that count."""
@@ -71,7 +72,8 @@ class Results:
 
     def of(self, table: str, source: str, models: Iterable[str] | None = None) -> pl.DataFrame:
         """The test or external rows, in the order of the models. Empty if there are none."""
-        rows, order = self.tables.get(table), list(self.models if models is None else models)
+        rows = self.tables.get(table)
+        order = [*self.models, *self.comparators] if models is None else list(models)
         if rows is None or rows.is_empty():
             return pl.DataFrame()
         rows = rows.filter(

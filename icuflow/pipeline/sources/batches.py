@@ -92,8 +92,15 @@ class Selection:
     details: Iterable[str] = ()
     with_text: Iterable[int] = ()
     """Items whose text matters even where they have a number."""
+    keeps_all_rows: bool = False
+    """If so, it only counts them."""
+    if_empty: str | None = None
+    """A column of numbers that names the item where `column` is empty."""
 
     def apply(self, rows: pl.DataFrame, parser: ValueParser, tally: Tally) -> pl.DataFrame:
+        if self.if_empty in rows.columns:
+            names, numbers = (parser.parse(rows[x])[0] for x in (self.column, self.if_empty))
+            rows = rows.with_columns(names.cast(pl.String).fill_null(numbers.cast(pl.String)))
         raw = rows[self.column]
         if parser.kinds[self.column] == "integer" and not self.detail:
             parsed = raw.cast(pl.Int64, strict=False)
@@ -109,7 +116,7 @@ class Selection:
         names = list(map(str, found.tolist()))
         tally.items.update(dict(zip(zip(names), counts[found].tolist(), strict=True)))
         is_wanted = np.zeros(len(counts), bool)
-        is_wanted[found] = np.isin(names, self.items)
+        is_wanted[found] = np.isin(names, self.items) | self.keeps_all_rows
         return is_wanted[ids]
 
     def _by_name(self, rows: pl.DataFrame, parser: ValueParser, tally: Tally) -> pl.DataFrame:
@@ -128,7 +135,8 @@ class Selection:
             is_wanted = items.is_in(self.items)
         # An item that does not parse stays in, to be counted like any other such value.
         wanted = distinct[self.column].filter(is_wanted.fill_null(True)).drop_nulls()
-        rows = rows.filter(pl.col(self.column).is_in(wanted.implode()))
+        if not self.keeps_all_rows:
+            rows = rows.filter(pl.col(self.column).is_in(wanted.implode()))
         for key, names in zip(listed, (items, *details), strict=True):
             pairs = zip(distinct[key], names, strict=True)
             if parser.kinds[key] == "text" and (

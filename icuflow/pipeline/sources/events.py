@@ -1,7 +1,7 @@
-"""The common `events` table: every valid measurement, in clinical units, with when it was known."""
+"""The common `events` table: every valid value, in clinical units, with when it was known."""
 
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,32 +9,24 @@ import polars as pl
 import pyarrow as pa
 
 from icuflow import sql
-from icuflow.errors import UserError
 from icuflow.files import write_json
 from icuflow.pipeline import database, shards
-from icuflow.pipeline.sources import volumes
-from icuflow.pipeline.sources.batches import counts_file
+from icuflow.pipeline.concepts.derivation import Needs
+from icuflow.pipeline.derivation.coded import create_coded_scores
+from icuflow.pipeline.derivation.computing import EVERY_STAY, Computation, to_derive
+from icuflow.pipeline.sources import items as listed
+from icuflow.pipeline.sources.batches import COUNTS, counts_file
 from icuflow.pipeline.sources.ledger import DERIVED, check_losses, make_ledger, shown_ledger
-from icuflow.pipeline.sources.own_concepts import Concepts, define_own_concepts, definitions_of
-from icuflow.store.step import Build, Summary
+from icuflow.pipeline.sources.own_concepts import (
+    Concepts,
+    Units,
+    define_own_concepts,
+    definitions_of,
+)
+from icuflow.pipeline.sources.readings import check_readings
+from icuflow.pipeline.step_settings import EventTable
+from icuflow.store.step import Build, Check, Summary
 
-ITEM_SCHEMA = {
-    **dict.fromkeys(["concept", "table", "item", "label", "fluid", "unless"], pl.String),
-    **dict.fromkeys(["convert", "flag_text"], pl.String),
-    "scale": pl.Float64,
-    "arterial_only": pl.Boolean,
-    "priority": pl.Int8,
-}
-# A source's queries may leave these columns out.
-_OPTIONAL_COLUMNS = """
-    SELECT NULL::TIMESTAMP AS replaced_at, NULL::TEXT AS problem, NULL::BIGINT AS readings,
-        NULL::TINYINT AS priority, NULL::TEXT AS item, NULL::BOOLEAN AS is_inflow,
-        NULL::DOUBLE AS hours_covered
-    WHERE false"""
-_IS_VOLUME = "concept IN (SELECT concept FROM concepts WHERE is_summed)"
-KEPT = """
-    SELECT subject_id, stay_id, time, known_at, replaced_at, concept, value
-    FROM checked WHERE problem IS NULL"""
 _ORDER = "subject_id, time, concept, value, known_at, replaced_at, stay_id"
 
 
@@ -43,137 +35,111 @@ def build_events(
     staged: dict[str, Path],
     common: dict[str, Path],
     concepts: Concepts,
-    items: list[dict[str, Any]],
-    queries: dict[str, str],
-    derived: dict[str, list[str]],
-    dictionaries: dict[str, str],
-    described_by: dict[str, list[str]],
-    shard_key: str,
+    items: listed.Items,
+    tables: dict[str, EventTable],
+    derived: Needs,
+    shard_keys: list[str],
     own: dict[str, Any] | None,
+    is_export: bool,
 ) -> Summary:
-    """`queries`, `dictionaries` and `described_by` are by raw table. `items` has the whole
-    dictionary's. A source that names its own concepts has `own`, for `define_own_concepts`."""
-    in_use = pl.DataFrame([item for item in items if item["concept"] in concepts], ITEM_SCHEMA)
-    read = pl.concat(pl.read_parquet(counts_file(staged[table]), glob=False) for table in queries)
-    for table, dictionary in dictionaries.items():
-        labels = pl.read_parquet(staged[dictionary], glob=False)
-        _require_expected_labels(in_use.filter(table=table), labels, dictionary)
-        read = _with_labels(read, table, labels)
-    for table, names in described_by.items():
-        is_descriptor = (pl.col("table") == table) & pl.col("item").is_in(names)
-        fate = pl.when(is_descriptor).then(pl.lit("describes a stay or a specimen"))
-        read = read.with_columns(fate=pl.coalesce("fate", fate))
-    fates, checks, expected = [], [], concepts
+    """`items` has the whole dictionary's, and `shard_keys` a column of the raw tables and the same
+    of the stays. A source that names its own concepts has `own`, for `define_own_concepts`."""
+    present = {name: x for name, x in tables.items() if counts_file(staged[name]).exists()}
+    recorded = {x["concept"] for x in items if x["table"] in present and x["concept"] in concepts}
+    main_tables = {item["concept"]: item["table"] for item in reversed(items)}
+    read = _rows_read(staged, present, [item for item in items if item["concept"] in concepts])
+    items = listed.spelt_out(items, read)
+    in_use = pl.DataFrame([x for x in items if x["concept"] in concepts], listed.ITEM_SCHEMA)
+    queries = {name: table["query"] for name, table in tables.items()}
+    fates, checks, units = list[pl.DataFrame](), list[Check](), Units()
 
     def parts(db: database.Connection) -> Iterator[pa.RecordBatchReader]:
-        tables = [staged[table] for table in queries]
-        ranges = shards.conditions(db, tables, shard_key, build.memory_gb, "unit_stays" in common)
+        files, (key, key_of_stays) = [staged[table] for table in tables], shard_keys
+        ranges = shards.conditions(db, files, key, build.memory_gb, "unit_stays" in common)
         for number, condition in enumerate(ranges):
             build.progress("checking values", number / len(ranges))
-            for table in queries:
+            for table in {*tables, *(x for spec in tables.values() for x in spec["also_reads"])}:
                 database.read(db, staged[table]).filter(condition).create_view(f"raw_{table}")
-            check_readings(db, queries, in_use, concepts, derived, is_own=bool(own))
+            check_readings(db, queries, in_use, concepts, order, is_own=bool(own))
             fates.append(db.sql(sql.text("events/fates")).pl())
+            computed = computation.run(db, condition.replace(key, key_of_stays))
+            rows = [(DERIVED, *fate, count) for fate, count in computed.items()]
+            fates.append(pl.DataFrame(rows, fates[0].schema, orient="row"))
             # No step needs an order. It helps readers, but would double a large source's time.
-            kept = db.sql(KEPT).order(_ORDER) if len(ranges) == 1 else db.sql(KEPT)
+            kept = db.table("kept").order(_ORDER) if len(ranges) == 1 else db.table("kept")
             yield kept.to_arrow_reader(shards.ROW_GROUP_ROWS)
 
     with database.connect(build, common) as db:
+        if coded := {n: c for n, c in concepts.items() if "codes" in c and "diagnoses" in common}:
+            create_coded_scores(db, coded)
         if own:
             database.read(db, staged["events"]).create_view("raw_events")
-            found = define_own_concepts(db, concepts, derived, **own)
-            expected = found.concepts
-            concepts = definitions_of(own["used"] or found.concepts, concepts)
-            derived, checks = found.derived, [] if own["used"] else [found.check]
-            if any(check.is_hard for check in checks):
-                return Summary(checks=checks)
-            write_json(build.out.with_name("units.json"), found.units)
-        define_concepts(db, concepts, items, {*read["table"], *queries, DERIVED})
+            found = define_own_concepts(db, concepts, **own)
+            if not own["used"] and found.check.is_hard:
+                return Summary(checks=[found.check])
+            recorded, units, checks = found.recorded, found.units, [found.check] * (not own["used"])
+        recorded |= coded.keys()
+        order = to_derive(concepts, derived, recorded)
+        if own:
+            concepts = definitions_of(own["used"] or {*recorded, *order}, concepts)
+        write_json(build.out.with_name("units.json"), replace(units, recorded=sorted(recorded)))
+        listed.define_concepts(db, concepts, items, {*read["table"], *tables, DERIVED}, is_export)
+        recording = {
+            name: _recording(db, staged, main_tables.get(name), tables)
+            for name in sorted(recorded)
+            if concepts[name].get("state") == "treatment" and not is_export
+        }
+        computation = computation_of(concepts, recorded, order, recording, bool(coded))
         shards.write_parts(build.out, parts(db))
     ledger, adds_up = make_ledger(read, pl.concat(fates), items, set(concepts))
     ledger.write_parquet(build.out.with_stem("ledger"))
-    checks = [adds_up, *check_losses(ledger, sorted(expected)), *checks]
+    expected = {*(units.found if own else recorded), *order}
+    inputs = sorted(name for name in expected if concepts[name].get("is_input", True))
+    checks = [adds_up, *check_losses(ledger, inputs, may_be_empty=recording), *checks]
     return Summary(tables={"ledger": shown_ledger(ledger)}, checks=checks)
 
 
-def _require_expected_labels(items: pl.DataFrame, dictionary: pl.DataFrame, name: str) -> None:
-    """Item ids have changed meaning between releases, so each is checked against its label."""
-    entries = {str(entry["itemid"]): entry for entry in dictionary.to_dicts()}
-    for item in items.drop_nulls("label").to_dicts():
-        entry = entries.get(item["item"], {})
-        for key in sorted(entry.keys() & {"label", "fluid"}):
-            if str(entry[key]).casefold() != item[key].casefold():
-                raise UserError(
-                    f"{name} gives item {item['item']} the {key} {entry[key]!r}, "
-                    f"but the concept {item['concept']} expects {item[key]!r}. If the item is "
-                    f"still right, restate it under [concepts.{item['concept']}] in the study."
-                )
-
-
-def _with_labels(read: pl.DataFrame, table: str, dictionary: pl.DataFrame) -> pl.DataFrame:
-    labels = {str(item): label for item, label in dictionary["itemid", "label"].rows()}
-    label = pl.col("item").replace_strict(labels, default=None, return_dtype=pl.String)
-    return read.with_columns(detail=pl.when(table=table).then(label).otherwise("detail"))
-
-
-def define_concepts(
-    db: database.Connection, concepts: Concepts, items: list[dict[str, Any]], origins: set[str]
-) -> None:
-    ranges = [
-        (name, *_closed_range(concept["valid"]), concept["aggregate"] == "sum")
-        for name, concept in concepts.items()
-    ]
-    words = [
-        (item["concept"], item["item"], word.lower(), number)
-        for item in items
-        for word, number in item["words"].items()
-    ]
-    word_schema = dict.fromkeys(["concept", "item", "word"], pl.String) | {"number": pl.Float64}
-    names = ["concept", "lowest", "highest", "is_summed"]
-    db.register("ranges", pl.DataFrame(ranges, names, orient="row"))
-    db.register("listed_items", pl.DataFrame(items, ITEM_SCHEMA))
-    db.register("words", pl.DataFrame(words, word_schema, orient="row"))
-    db.register("origins", pl.DataFrame({"origin": sorted(origins)}))
-    db.execute(sql.text("events/concepts"))
-
-
-def _closed_range(valid: dict[str, float]) -> tuple[float, float]:
-    lowest = valid["min"] if "min" in valid else math.nextafter(valid["above"], math.inf)
-    highest = valid["max"] if "max" in valid else math.nextafter(valid["below"], -math.inf)
-    return lowest, highest
-
-
-def check_readings(
-    db: database.Connection,
-    queries: dict[str, str],
-    items: pl.DataFrame,
+def computation_of(
     concepts: Concepts,
-    derived: Iterable[str],
-    is_own: bool,
-) -> None:
-    """Fills the table `checked` from one shard's raw tables."""
+    recorded: set[str],
+    derived: list[str],
+    recording: dict[str, str],
+    has_coded_scores: bool = False,
+) -> Computation:
+    valid = {name: listed.closed_range(concepts[name]["valid"]) for name in derived}
+    return Computation.of(concepts, recorded, derived, valid, recording, has_coded_scores)
 
-    def of(query: str, origin: str | None) -> str:
-        named = f", '{origin}'::origin_name AS origin" if origin else ""
-        return f"SELECT *{named} FROM (\n{sql.text(query)})"
 
-    def union(parts: Iterable[str]) -> str:
-        return " UNION ALL BY NAME ".join(f"({part})" for part in (*parts, _OPTIONAL_COLUMNS))
+def _rows_read(
+    staged: dict[str, Path], tables: dict[str, EventTable], items: listed.Items
+) -> pl.DataFrame:
+    counts = (pl.read_parquet(counts_file(staged[name]), glob=False) for name in tables)
+    read = pl.concat([pl.DataFrame(schema=COUNTS), *counts])
+    for name, table in tables.items():
+        if dictionary := table["dictionary"]:
+            labels = pl.read_parquet(staged[dictionary], glob=False)
+            expected = pl.DataFrame(items, listed.ITEM_SCHEMA).filter(table=name)
+            listed.require_expected_labels(expected, labels, dictionary)
+            read = listed.with_labels(read, name, labels)
+        is_descriptor = (pl.col("table") == name) & pl.col("item").is_in(table["described_by"])
+        fate = pl.when(is_descriptor).then(pl.lit("describes a stay or a specimen"))
+        read = read.with_columns(fate=pl.coalesce("fate", fate))
+    return read
 
-    summed = [name for name, concept in concepts.items() if concept["aggregate"] == "sum"]
-    tables = {table: of(query, None if is_own else table) for table, query in queries.items()}
-    holding = set(items.filter(pl.col("concept").is_in(summed))["table"])
-    if with_volumes := [table for table in tables if table in holding or (is_own and summed)]:
-        volumes.create_entries(db, union(f"{tables[t]} WHERE {_IS_VOLUME}" for t in with_volumes))
-        if any("is_inflow" in tables[table] for table in with_volumes):
-            volumes.net_irrigant(db)
-        tables |= {table: f"{tables[table]} WHERE NOT {_IS_VOLUME}" for table in with_volumes}
-    readings = union([*tables.values(), *[of("events/volumes", None)] * bool(with_volumes)])
-    db.execute(
-        f"CREATE OR REPLACE TABLE checked AS {sql.over('events/checked', readings=readings)}"
-    )
-    if items["priority"].sum():
-        database.create(db, "checked", "events/second_places")
-    if derived:
-        readings = union(of(f"derived/{name}", DERIVED) for name in derived)
-        db.execute(f"INSERT INTO checked BY NAME {sql.over('events/checked', readings=readings)}")
+
+def _recording(
+    db: database.Connection,
+    staged: dict[str, Path],
+    table: str | None,
+    tables: dict[str, EventTable],
+) -> str:
+    """A treatment is taken to be absent only where its main table would show it."""
+    if table and not counts_file(staged[table]).exists():
+        return f"{EVERY_STAY} WHERE false"
+    if not table or not (minute := tables[table]["shows_recording"]):
+        return EVERY_STAY
+    database.read(db, staged[table]).create_view("whole_table")
+    entries = f"SELECT *, {minute} AS minute FROM whole_table"
+    query = sql.over(f"{tables[table]['query'].partition('/')[0]}/recording", entries=entries)
+    db.execute(f"CREATE TABLE IF NOT EXISTS recording_{table} AS {query}")
+    return f"FROM recording_{table}"

@@ -1,7 +1,7 @@
 """`ledger.parquet`: the fate of every row that was read from a table of measurements."""
 
-import re
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Container
 from typing import Any
 
 import polars as pl
@@ -21,6 +21,7 @@ _FAULTS = {
     "no time": "Fill in the times, or leave those rows out",
     "no id": "Fill in the ids",
     "unknown patient": "Add those people to the table of patients, if they belong in the study",
+    "ends before it starts": "Correct those rows' times",
     "revisions disagree": "Nothing tells which revision is right",
     "no adult age or sex": "Give each person's age and sex",
 }
@@ -36,10 +37,17 @@ def make_ledger(
     one under DERIVED. So each table's rows add up to those of its file.
     """
     unread: list[tuple[Any, ...]] = []
-    expected, first_uses, seen = Counter[tuple[str, str]](), set(), set()
+    expected, first_uses, seen = Counter[tuple[str, str]](), Counter[tuple[str, str]](), set()
+    by_name = defaultdict(list)
+    for entry in items:
+        by_name[entry["table"], entry["item"]].append(entry)
     for row in read.to_dicts():
         table, item = row["table"], row["item"]
-        concepts = [i["concept"] for i in items if _matches(i, row)] or [row["concept"]]
+        concepts = [
+            entry["concept"]
+            for entry in by_name.get((table, item), ())
+            if entry.get("detail") in (None, row["detail"])
+        ] or [row["concept"]]
         used = [concept for concept in concepts if concept in in_use]
         if row["fate"] or not used:
             fate = row["fate"] or ("concept not in use" if concepts[0] else "not mapped")
@@ -48,12 +56,12 @@ def make_ledger(
             continue
         expected.update({(table, concept): row["rows"] * used.count(concept) for concept in used})
         if item is None or (table, item, row["detail"]) not in seen:
-            first_uses.add((table, used[0]))
+            first_uses[table, used[0]] += row["rows"] * used.count(used[0])
         seen.add((table, item, row["detail"]))
-    queried = [
-        (table if (table, concept) in first_uses else DERIVED, concept, None, fate, rows)
-        for table, concept, fate, rows in fates.rows()
-    ]
+    queried = []
+    for table, concept, fate, rows in fates.sort(pl.all()).rows():
+        first_uses[table, concept] -= (own := min(rows, first_uses[table, concept]))
+        queried += [(table, concept, None, fate, own), (DERIVED, concept, None, fate, rows - own)]
     ledger = _with_rare_items_merged(pl.DataFrame(unread + queried, _SCHEMA, orient="row"))
     return ledger, _check_totals(expected, fates)
 
@@ -70,15 +78,6 @@ def _check_totals(expected: Counter[tuple[str, str]], fates: pl.DataFrame) -> Ch
     ]
     detail = "; ".join(faults) or "each row has one fate"
     return Check("fates_add_up", not faults, detail, True, "This is a fault in icuflow.")
-
-
-def _matches(item: dict[str, Any], row: dict[str, Any]) -> bool:
-    if row["item"] is None or item["table"] != row["table"]:
-        return False
-    if item["is_pattern"]:
-        is_ruled_out = item.get("unless") and re.search(item["unless"], row["item"])
-        return bool(re.search(item["item"], row["item"])) and not is_ruled_out
-    return bool(item["item"] == row["item"] and item.get("detail") in (None, row["detail"]))
 
 
 def _with_rare_items_merged(entries: pl.DataFrame) -> pl.DataFrame:
@@ -124,12 +123,16 @@ def shown_ledger(ledger: pl.DataFrame) -> Rows:
     ]
 
 
-def check_losses(ledger: pl.DataFrame, concepts: list[str]) -> list[Check]:
+def check_losses(
+    ledger: pl.DataFrame, concepts: list[str], may_be_empty: Container[str] = ()
+) -> list[Check]:
     totals = {name: Counter[str]() for name in concepts}
     for concept, fate, rows in ledger["concept", "fate", "rows"].rows():
         if concept in totals:
             totals[concept][fate] += rows
-    empty = ", ".join(name for name, total in totals.items() if not total["kept"])
+    empty = ", ".join(
+        n for n, total in totals.items() if not total["kept"] and n not in may_be_empty
+    )
     losses, causes = [], set()
     for name, total in totals.items():
         faults = Counter({fate: total[fate] for fate in _FAULTS})

@@ -25,10 +25,12 @@ _ROLES = set(MEDS_MARKS.values())
 _EXPORTED = "CONCEPT//"
 _STANDARD = {"subject_id": "integer", "time": "date", "code": "text"}
 _MEANING = {
-    **dict.fromkeys(["code", "concept", "convert", "stated_unit", "flag_text"], pl.String),
-    **dict.fromkeys(["scale", "delay_hours"], pl.Float64),
-    **dict.fromkeys(["arterial_only", "is_specimen"], pl.Boolean),
+    **dict.fromkeys(["code", "concept", "convert", "stated_unit"], pl.String),
+    **dict.fromkeys(["flag_text", "yes", "no"], pl.String),
+    **dict.fromkeys(["scale", "delay_hours", "lasts_hours"], pl.Float64),
+    **dict.fromkeys(["arterial_only", "is_specimen", "is_stop"], pl.Boolean),
 }
+_IS_WORDED = pl.coalesce("yes", "no").is_not_null()
 _EXPORT_COLUMNS = {"stay_id": "integer", "exact_value": "number"} | dict.fromkeys(
     ["measured_at", "known_at", "replaced_at"], "time"
 )
@@ -95,15 +97,17 @@ def stage_coded_events(
     mapped: list[str],
     units: dict[str, list[str]],
     unit_column: str | None,
+    stop_column: str | None,
     is_exported: bool,
     saved_as: dict[str, Any],
 ) -> Summary:
     """`mapped` are the concepts that the study gave a code, and `units` those of each concept."""
     opener, unit = Opener(build.scratch, **saved_as), (unit_column or "unit").lower()
-    required = [*_STANDARD, "numeric_value", *[unit] * bool(unit_column)]
+    stop = {stop_column.lower(): "time"} if stop_column else {}
+    required = [*_STANDARD, "numeric_value", *[unit] * bool(unit_column), *stop]
     files = [opener.open([path], required, [unit]) for path in [*raw, *superseded]]
     tally = Tally.of(build, files, opener.timezone)
-    columns = _STANDARD | {"numeric_value": "number", "text_value": "text", unit: "text"}
+    columns = _STANDARD | {"numeric_value": "number", "text_value": "text", unit: "text"} | stop
     if is_exported:
         ids_are_text = files[0].scan(["source_subject_id"]).collect_schema().dtypes() == [pl.String]
         columns |= _EXPORT_COLUMNS | {"source_subject_id": "text" if ids_are_text else "integer"}
@@ -124,6 +128,9 @@ def stage_coded_events(
             unit=pl.coalesce("stated_unit", unit),
             is_venous=pl.when("is_specimen").then(pl.col("text_value").str.contains("(?i)ven|mix")),
             has_clock=times.has_clock(pl.col("time")) | is_exported,
+            is_span=pl.lit(bool(stop)) & pl.col("lasts_hours").is_null(),
+            ends_at=pl.coalesce(_later("lasts_hours"), *stop),
+            says_neither=_IS_WORDED & values["value"].is_null(),
             **values,
         )
 
@@ -145,24 +152,40 @@ def stage_coded_events(
 
 def _unit_of(code: str, meaning: Meaning, units: dict[str, list[str]], is_exported: bool) -> Any:
     """As the study states it, or else as the code's last part does."""
-    if is_exported or meaning.get("convert") or meaning.get("scale", 1) != 1:
+    if (
+        is_exported
+        or meaning.get("is_stop")
+        or meaning.get("convert")
+        or meaning.get("scale", 1) != 1
+    ):
         return AS_DEFINED
     last = code.rpartition("//")[2]
     is_unit = plain_unit(last) in map(plain_unit, units.get(meaning["concept"], ()))
     return meaning.get("unit") or (last if is_unit else meaning.get("usual_unit"))
 
 
+def _later(hours: str) -> pl.Expr:
+    seconds = (pl.col(hours) * 3600).cast(pl.Int64)
+    return pl.col("time") + pl.duration(seconds=seconds, time_unit="us")
+
+
 def _standard() -> dict[str, pl.Expr]:
-    text, delay = pl.col("text_value"), (pl.col("delay_hours").fill_null(0) * 3600).cast(pl.Int64)
+    text = pl.col("text_value")
     bound = text.str.extract(rf"{BOUND}(\d*\.?\d+)$").cast(pl.Float64)
     flag = (text == pl.col("flag_text")).cast(pl.Float64)
+    is_yes, is_no = (text.str.contains(pl.col(word)) for word in ("yes", "no"))
+    worded = pl.when(is_yes).then(1).when(is_no).then(0)
     return {
         "subject_id": pl.col("subject_id"),
         "stay_id": pl.lit(None, pl.Int64),
         "time": pl.col("time"),
-        "known_at": pl.col("time") + pl.duration(seconds=delay, time_unit="us"),
+        "known_at": pl.coalesce(_later("delay_hours"), "time"),
         "replaced_at": pl.lit(None, TYPES["time"]),
-        "value": pl.when(pl.col("flag_text").is_null())
+        "value": pl.when("is_stop")
+        .then(0)
+        .when(_IS_WORDED)
+        .then(worded.when(pl.col("yes").is_null(), text.is_not_null()).then(1))
+        .when(pl.col("flag_text").is_null())
         .then(pl.coalesce("numeric_value", bound))
         .otherwise(flag),
     }

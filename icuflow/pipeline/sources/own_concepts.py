@@ -25,7 +25,8 @@ from icuflow.store.step import Check
 Concepts = dict[str, dict[str, Any]]
 _UNDEFINED = {"valid": {"min": -1e9, "max": 1e9}, "aggregate": "mean"}
 _SERIES = """
-    SELECT origin, concept, unit, coalesce(bool_or(has_clock), true) AS has_clock
+    SELECT origin, concept, unit, coalesce(bool_or(has_clock), true) AS has_clock,
+        bool_or(is_span) AS has_stops
     FROM raw_events WHERE concept IS NOT NULL GROUP BY ALL"""
 _SERIES_SCHEMA = dict.fromkeys(["origin", "concept", "unit"], pl.String) | {
     "has_clock": pl.Boolean,
@@ -44,7 +45,7 @@ _MOST_UNITS_SHOWN = 5
 
 @dataclass(frozen=True)
 class Units:
-    """`units.json`, beside the events of a source that names its own concepts."""
+    """`units.json`, beside a source's events."""
 
     stated: dict[str, str] = field(default_factory=dict)
     """By concept, the unit that all its rows state, or one of several."""
@@ -53,6 +54,8 @@ class Units:
     found: list[str] = field(default_factory=list)
     unused: list[str] = field(default_factory=list)
     """The concepts in the files that a bundle does not take. They are not among those `found`."""
+    recorded: list[str] = field(default_factory=list)
+    """In any kind of source, those that are read rather than derived."""
 
     @classmethod
     def beside(cls, events: Path) -> Units:
@@ -62,9 +65,8 @@ class Units:
 
 @dataclass(frozen=True)
 class OwnConcepts:
-    concepts: Concepts
-    """Those that were found, or can be derived."""
-    derived: dict[str, list[str]]
+    recorded: set[str]
+    """Those that were found, and those that would have been if anyone had them."""
     units: Units
     check: Check
 
@@ -76,15 +78,21 @@ def definitions_of(names: Iterable[str], dictionary: Concepts) -> Concepts:
 def define_own_concepts(
     db: database.Connection,
     dictionary: Concepts,
-    derivable: dict[str, list[str]],
     stated: dict[str, str],
     label_only: list[str],
     source: str,
     used: list[str] | None,
+    treatments: list[str],
+    as_trained: list[str],
 ) -> OwnConcepts:
     """From `raw_events`, registers `series`: each concept and unit, with its conversion and if it
-    has a clock. A bundle reads only those that it has `used`, and judges their units itself."""
+    has a clock. A bundle reads only those that it has `used`, and judges their units itself.
+
+    So that a patient's scores do not depend on who else is scored, the files are taken to record
+    what they did `as_trained`. For a treatment, they must at least have a column of stops.
+    """
     series = database.fetch(db, _SERIES)
+    has_stops, series = series["has_stops"].any(), series.drop("has_stops")
     found = set(series["concept"])
     if used is None and not 0 < len(found) <= MOST_CONCEPTS:
         raise UserError(f"The events name {len(found):,} concepts, not 1 to {MOST_CONCEPTS:,}.")
@@ -114,14 +122,15 @@ def define_own_concepts(
     has_other_units = any(x != Conversion() for name in labs for x in known[name].values())
     unstated = {n: dictionary[n] for n in found - set(stated) if dictionary.get(n, {}).get("usual")}
     check, implausible = _check_units(db, unstated, has_other_units, stated, source)
-    derived = {
-        name: parts
-        for name, parts in derivable.items()
-        if found >= set(parts) and name in (used or derivable)
-    }
+    assumed = [x for x in as_trained if has_stops or not _is_treatment(dictionary.get(x, {}))]
+    recorded = {*found, *(name for name in (*treatments, *assumed) if name in (used or [name]))}
     whole = {name: min(filter(None, units)) for name, units in meant.items() if None not in units}
     units = Units(whole, implausible, sorted(found), unused[:MOST_CONCEPTS])
-    return OwnConcepts(definitions_of({*found, *derived}, dictionary), derived, units, check)
+    return OwnConcepts(recorded, units, check)
+
+
+def _is_treatment(concept: dict[str, Any]) -> bool:
+    return concept.get("state") == "treatment"
 
 
 def _conversions(

@@ -87,6 +87,7 @@ class EventsFile(_File):
     subject_id: str = "subject_id"
     time: str = "time"
     known_at: str | None = None
+    stop: str | None = None
     concept: str = "concept"
     value: str = "value"
     unit: str | None = None
@@ -99,6 +100,8 @@ class EventsFile(_File):
 class Code(Conversion):
     concept: Name
     unit: str | None = None
+    is_stop: bool = False
+    """Whether the code marks a treatment's end."""
 
 
 def _as_code(given: Any) -> Any:
@@ -115,6 +118,8 @@ class Source(Settings):
     units: dict[Name, str] = {}
     label_only: tuple[Name, ...] = ()
     """Concepts for a task's own SQL, which are never inputs."""
+    treatments: tuple[Name, ...] = ()
+    """Those that its files would show, though nobody in them has a row."""
     fill_ids: bool = False
     time_unit: Literal["minutes", "hours", "days", "weeks", "years"] | None = None
     patients: PatientsFile = PatientsFile()
@@ -123,6 +128,7 @@ class Source(Settings):
     )
     codes: dict[str, Annotated[Code, BeforeValidator(_as_code)]] = {}
     unit_column: str | None = None
+    stop_column: str | None = None
     # In the MIMIC-IV demo, 95% of routine results are filed within 3.4 hours.
     lab_delay_hours: float = Field(4, ge=0, le=240)
     """When a result counts as known, where MIMIC-IV's codes give only its draw."""

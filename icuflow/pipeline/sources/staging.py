@@ -64,12 +64,12 @@ def stage_table(
         )
     tally.refuse_shifted_times()
     facts: dict[str, int | float | str] = {"raw rows": tally.rows}
-    if chosen or item_columns:
+    if raw and (chosen or item_columns):
         counts = (
             tally.item_counts() if chosen else tally.cell_counts([*item_columns, *only_counted])
         )
         tally.write_counts(build.out, counts.with_columns(table=pl.lit(build.out.stem)))
-        if chosen and not chosen.are_patterns:
+        if chosen and not chosen.are_patterns and not chosen.keeps_all_rows:
             absent = set(chosen.items) - set(counts["item"])
             facts["items with no row"] = ", ".join(sorted(absent)) or "none"
     checks = [tally.check()]

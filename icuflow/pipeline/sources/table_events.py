@@ -28,6 +28,8 @@ _EVENTS = pl.Schema(
         "stay_id": pl.Int64(),
         "time": pl.Datetime("us"),
         "known_at": pl.Datetime("us"),
+        "stop": pl.Datetime("us"),
+        "is_span": pl.Boolean(),
         "concept": pl.String(),
         "value": pl.Float64(),
         "unit": pl.String(),
@@ -37,7 +39,7 @@ _EVENTS = pl.Schema(
     }
 )
 NO_EVENTS = pl.DataFrame(schema=_EVENTS)
-_USED_IF_PRESENT = {"known_at": "moment", "unit": "text"}
+_USED_IF_PRESENT = {"known_at": "moment", "stop": "moment", "unit": "text"}
 
 
 def stage_events(
@@ -112,7 +114,7 @@ def _open(
     columns |= {name: (spec[name], kind) for name, kind in kinds.items() if spec[name]}
     taken = [raw.lower() for raw, _ in columns.values()]
     # In a wide file, one column cannot give the units of several concepts.
-    usual = [] if not spec["time"] else ["known_at"] if spec["values"] else list(_USED_IF_PRESENT)
+    usual = [x for x in _USED_IF_PRESENT if spec["time"] and not (x == "unit" and spec["values"])]
     optional = [name for name in usual if name not in columns and name not in taken]
     file = reader.open(paths, spec, taken, optional)
     return file, columns | {name: (name, kinds[name]) for name in optional if name in file.names}
@@ -122,8 +124,9 @@ def _as_long(rows: pl.DataFrame, spec: dict[str, Any]) -> pl.DataFrame:
     if wide := {f"value of {raw}": concept for raw, concept in spec["values"].items()}:
         rows = rows.unpivot(list(wide), index=pl.selectors.exclude(wide), variable_name="concept")
         rows = rows.drop_nulls("value").with_columns(pl.col("concept").replace(wide))
-    lacking = {"unit": pl.lit(None, pl.String), "problem": pl.lit(None, pl.String)}
-    return rows.with_columns(**{name: x for name, x in lacking.items() if name not in rows})
+    lacking = [name for name in ("unit", "problem", "stop") if name not in rows]
+    empty = (pl.lit(None, _EVENTS[name]).alias(name) for name in lacking)
+    return rows.with_columns(*empty, is_span="stop" in rows)
 
 
 def _static(path: Path, rows: pl.DataFrame) -> pl.DataFrame:

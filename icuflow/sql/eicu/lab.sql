@@ -14,6 +14,7 @@ revisions AS (
         min(number) AS result,
         min(number) <> max(number) AS is_disputed,
         count(*) AS readings,
+        min(labmeasurenameinterface) AS hospitals_unit,
         lead(labresultrevisedoffset) OVER (
             PARTITION BY patientunitstayid, labname, labresultoffset
             ORDER BY labresultrevisedoffset
@@ -32,7 +33,10 @@ SELECT
     starts_at + to_minutes(next_revision) AS replaced_at,
     items.concept,
     in_clinical_units(result, items) AS value,
-    CASE WHEN is_disputed THEN 'revisions disagree' END AS problem,
+    CASE
+        WHEN is_disputed THEN 'revisions disagree'
+        WHEN regexp_matches(hospitals_unit, items.unless) THEN 'another scale'
+    END AS problem,
     readings,
     items.item,
     items.priority

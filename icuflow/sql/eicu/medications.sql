@@ -7,5 +7,5 @@ SELECT
     lower(drugname) AS code
 FROM raw_medication
 JOIN unit_stays USING (patientunitstayid)
-WHERE drugname IS NOT NULL AND lower(drugordercancelled) IS DISTINCT FROM 'yes'
+WHERE try_cast(drugname AS DOUBLE) IS NULL AND drugname IS NOT NULL AND lower(drugordercancelled) IS DISTINCT FROM 'yes'
 ORDER BY ALL

@@ -8,7 +8,8 @@ SELECT
     items.concept,
     in_clinical_units(number_in(respchartvalue), items) AS value,
     items.item,
-    items.priority
+    items.priority,
+    expiry(time, items) AS ends_at
 FROM raw_respiratoryCharting
 JOIN items ON items.table = 'respiratoryCharting' AND items.item = respchartvaluelabel
 LEFT JOIN unit_stays USING (patientunitstayid)

@@ -4,6 +4,7 @@ WITH own AS (
     SELECT concept, count(*) AS count, exact_sum(value) / count(*) AS mean
     FROM measured
     SEMI JOIN people USING (person)
+    WHERE value IS NOT NULL
     GROUP BY person, concept
 )
 

@@ -8,16 +8,20 @@ SELECT
     known_at,
     replaced_at,
     concept,
-    value,
+    value::DOUBLE AS value,
     CASE
         WHEN problem IS NOT NULL THEN problem
         WHEN patients.subject_id IS NULL THEN 'unknown patient'
-        WHEN value IS NULL OR isnan(value) THEN 'not a number'
+        WHEN (value IS NULL AND NOT may_be_empty) OR isnan(value) THEN 'not a number'
         WHEN time IS NULL OR known_at IS NULL THEN 'no time'
+        WHEN is_span AND is_treatment AND ends_at < time THEN 'ends before it starts'
         WHEN NOT is_valid(value / coalesce(hours_covered, 1), concepts) THEN 'out of range'
     END AS problem,
     coalesce(readings, 1) AS readings,
-    priority
+    priority,
+    ends_at,
+    is_span,
+    series
 FROM readings
 JOIN concepts USING (concept)
 LEFT JOIN patients USING (subject_id)

@@ -49,5 +49,8 @@ SELECT
     value,
     coalesce(problem, CASE WHEN overtaken_at <= settled_at THEN 'also recorded elsewhere' END) AS problem,
     readings,
-    priority
+    priority,
+    ends_at,
+    is_span,
+    series
 FROM timed

@@ -5,7 +5,8 @@ WITH distinct_rows AS (
     SELECT
         origin, subject_id, stay_id, time, known_at, replaced_at, concept, item, value, problem,
         coalesce(is_inflow AND value <> 0, false) AS is_inflow,
-        sum(coalesce(readings, 1))::BIGINT AS copies,
+        sum(coalesce(readings, 1))::BIGINT AS behind,
+        count(*) AS copies,
         CASE WHEN known_at = day_end(time) THEN copies ELSE 1 END AS counted
     FROM volume_readings
     GROUP BY origin, subject_id, stay_id, time, known_at, replaced_at, concept, item, value, problem, is_inflow
@@ -14,7 +15,7 @@ WITH distinct_rows AS (
 SELECT
     origin, subject_id, stay_id, time, known_at, replaced_at, concept, problem,
     exact_sum(value * counted) AS value,
-    sum(counted)::BIGINT AS readings,
+    sum(behind - copies + counted)::BIGINT AS readings,
     bool_or(is_inflow) AS is_inflow
 FROM distinct_rows
 -- What is no volume stays apart, and does not spoil the others of its time.

@@ -16,6 +16,7 @@ WITH filed AS (
     WHERE concept IN (SELECT unnest($concepts))
         AND events.subject_id IN (FROM candidates)
         AND events.subject_id BETWEEN $first_person AND $last_person
+        AND value IS NOT NULL
         AND known_at::DATE - time::DATE <= $most_days_late
         AND was_known(known_at, replaced_at, day_end(known_at))
     GROUP BY events.subject_id, day, concept, aggregate

@@ -19,6 +19,23 @@ WITH known AS (
         AND was_known(known_at, replaced_at, predicted_at)
         AND (events.stay_id IS NULL OR events.stay_id = examples.stay_id OR filed.intime < window_start)
         AND events.concept IN (SELECT unnest($concepts))
+        AND events.concept NOT IN (SELECT unnest($states::TEXT[]))
+),
+
+-- A state has its value at the window's start and each later change, at the time that it became known.
+-- An empty value says that it became unknown.
+changes AS (
+    SELECT
+        example_id,
+        concept,
+        epoch(greatest(known_at, window_start) - window_start) / 3600 AS hours,
+        max((known_at, time, value))[3] AS value
+    FROM events
+    JOIN examples USING (subject_id)
+    WHERE concept IN (SELECT unnest(list_intersect($concepts::TEXT[], $states::TEXT[])))
+        AND known_at <= predicted_at
+        AND (events.stay_id IS NULL OR events.stay_id = examples.stay_id)
+    GROUP BY ALL
 ),
 
 -- A volume covers the steps since the entry before, for up to a day, and is spread evenly over them.
@@ -47,6 +64,8 @@ covering AS (
 SELECT example_id, concept, hours, value
 FROM known
 WHERE NOT is_volume OR (hours >= 0 AND NOT $spreads_volumes)
+UNION ALL
+FROM changes WHERE value IS NOT NULL OR hours > 0
 UNION ALL
 SELECT
     example_id,

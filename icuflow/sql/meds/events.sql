@@ -20,10 +20,19 @@ SELECT
         AS known_at,
     CASE WHEN arterial_only AND venous.is_venous THEN typed_at ELSE replaced_at END AS replaced_at,
     raw_events.concept::concept_name AS concept,
-    in_clinical_units(in_our_unit(value, series), raw_events) AS value,
-    CASE WHEN arterial_only AND venous.is_venous AND typed_at <= known_at THEN 'venous' END AS problem,
+    coalesce(
+        in_clinical_units(in_our_unit(raw_events.value, series), raw_events),
+        CASE WHEN is_treatment AND is_flag THEN 1 END
+    ) AS value,
+    CASE
+        WHEN arterial_only AND venous.is_venous AND typed_at <= known_at THEN 'venous'
+        WHEN says_neither THEN 'says neither'
+    END AS problem,
+    ends_at,
+    is_span,
     item,
     scale < 0 AS is_inflow
 FROM raw_events
 JOIN series ON series.concept = raw_events.concept AND series.unit IS NOT DISTINCT FROM raw_events.unit
+JOIN concepts ON concepts.concept::TEXT = raw_events.concept
 LEFT JOIN venous USING (meds_id, time)

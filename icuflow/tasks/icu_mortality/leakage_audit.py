@@ -55,7 +55,8 @@ def audit_leakage(
         database.create(db, "record", "tasks/icu_mortality/record")
         record = db.table("record").pl()
     features = record.pivot("concept", index="stay_id", values=_STATISTICS, sort_columns=True)
-    length = record.group_by("stay_id").agg(record_hours=pl.col("last_hour").max())
+    measured = record.remove(pl.col("concept").is_in(gate["states"]))
+    length = measured.group_by("stay_id").agg(record_hours=pl.col("last_hour").max())
     stays = first.select("stay_id", "label", "age")
     for columns in (features, length):
         stays = stays.join(columns, on="stay_id", how="left", maintain_order="left")

@@ -7,5 +7,6 @@ SELECT
     count(*)::DOUBLE AS count,
     max(hours) AS last_hour
 FROM observations
+WHERE value IS NOT NULL
 GROUP BY example_id, concept
 ORDER BY ALL

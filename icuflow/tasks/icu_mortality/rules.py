@@ -5,9 +5,12 @@ from typing import TypedDict
 from icuflow.pipeline.step_settings import Query
 
 _OUTCOMES = {"hospital": "died_in_hospital", "icu": "died_in_unit", "30-day": "died_in_30_days"}
-_PARAMETERS = ("window_hours", "min_stay_hours", "min_age", "takes_open_stays")
-_RECORD_ENDS = "SELECT subject_id, max(time) AS last_measured FROM events GROUP BY subject_id"
-_NO_RECORD_ENDS = "SELECT subject_id, intime AS last_measured FROM stays WHERE false"
+_PARAMETERS = ("window_hours", "min_stay_hours", "min_age", "takes_open_stays", "states")
+# A state also changes when a value lapses, which does not show that anyone was there.
+_RECORD_ENDS = """
+    SELECT subject_id, max(time) AS last_measured FROM events
+    WHERE concept NOT IN (SELECT unnest($states::TEXT[])) GROUP BY subject_id"""
+_NO_RECORD_ENDS = "SELECT subject_id, intime AS last_measured, $states FROM stays WHERE false"
 
 
 class Criteria(TypedDict):
@@ -15,6 +18,7 @@ class Criteria(TypedDict):
     min_stay_hours: int
     min_age: float
     takes_open_stays: bool
+    states: list[str]
     outcome: str
     cohort_sql: str | None
     label_sql: str | None

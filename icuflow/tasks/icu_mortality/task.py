@@ -53,6 +53,11 @@ LEAKAGE = Schema(
 class MortalityTask(WindowedTask):
     # In the ICU creatinine is unstable, so eGFR would only repeat it.
     UNUSUAL_CONCEPTS: ClassVar = ("egfr",)
+    TAKES_FORMULAS: ClassVar = True
+    COMPARATORS: ClassVar = {
+        **{name: name for name in ("sofa", "saps2", "oasis", "news2")},
+        "apache": "apache_risk",
+    }
     LABEL_SETTINGS: ClassVar = ("label_sql", "shortest_stay_hours")
     SELECTION: ClassVar = "cohort_sql"
 
@@ -127,8 +132,8 @@ class MortalityTask(WindowedTask):
             steps=self.steps,
         )
 
-    def gate(self, planner: TaskPlanner) -> Gate:
-        return super().gate(planner) | {"look_back_hours": self.look_back_hours}
+    def gate(self, planner: TaskPlanner, source: PlannedSource) -> Gate:
+        return super().gate(planner, source) | {"look_back_hours": self.look_back_hours}
 
     def plan_examples(self, planner: TaskPlanner, source: PlannedSource) -> Step:
         traits, criteria = source.settings.traits, self._criteria(planner, source)
@@ -166,7 +171,7 @@ class MortalityTask(WindowedTask):
                 audit_leakage,
                 tables=paths(_tables(source, "events", *self.further_tables)),
                 criteria=self._criteria(planner, source),
-                gate=self.gate(planner),
+                gate=self.gate(planner, source),
                 choice=planner.choice(source),
             ),
             layer="results",
@@ -192,12 +197,14 @@ class MortalityTask(WindowedTask):
 
     def _criteria(self, planner: TaskPlanner, source: PlannedSource) -> Criteria:
         hours = self.shortest_stay_hours
+        takes_open_stays = not source.has_labels or source.settings.traits.may_lack_outtime
         return Criteria(
             window_hours=self.window_hours,
             # How long a stay will go on is unknown to whoever scores it.
             min_stay_hours=hours if source.has_labels else min(hours, self.window_hours),
             min_age=planner.min_age(source),
-            takes_open_stays=not source.has_labels or source.settings.traits.may_lack_outtime,
+            takes_open_stays=takes_open_stays,
+            states=source.states * takes_open_stays,
             outcome=self.outcome,
             cohort_sql=self.cohort_sql if source.has_labels else None,
             label_sql=self.label_sql,

@@ -32,7 +32,9 @@ def study(tmp_path_factory):
     mimic.output(1, 3, 226559, 400)
     mimic.chart(2, 3, HEART_RATE, 250)
     mimic.lab(2, 3, 50813, 4.0)
-    path = mimic.study(test_groups=["2020 - 2022"])
+    path = mimic.study(
+        test_groups=["2020 - 2022"], concepts=["creatinine", "heart_rate", "lactate", "urine"]
+    )
     build(path, until="features")
     return path
 

@@ -11,6 +11,8 @@ import polars as pl
 import pytest
 import torch
 
+from icuflow.pipeline.concepts.dictionary import available
+from icuflow.workflow.plan import Plan
 from tests.studies import build, edit_raw, read_raw, table, write_study
 
 END = 48 * 60
@@ -51,6 +53,42 @@ def change_mimic(folder):
     edit_raw(folder / "icu/chartevents.csv.gz", lambda r: later(r, charted, "valuenum", "value"))
     edit_raw(folder / "icu/outputevents.csv.gz", lambda r: later(r, charted, "value"))
     edit_raw(folder / "hosp/labevents.csv.gz", lambda r: later(r, stored, "valuenum", "value"))
+    started, runs_on = time("starttime") > end, time("endtime") > end
+    for name in ("inputevents", "procedureevents"):
+        edit_raw(folder / f"icu/{name}.csv.gz", lambda r: r.remove(started))
+    edit_raw(
+        folder / "icu/inputevents.csv.gz",
+        lambda r: r.with_columns(
+            endtime=postponed("endtime"),
+            amount=pl.when(runs_on).then(pl.lit("7")).otherwise("amount"),
+            statusdescription=None,
+            storetime=None,
+        ),
+    )
+    edit_raw(
+        folder / "icu/procedureevents.csv.gz",
+        lambda r: r.with_columns(endtime=postponed("endtime")),
+    )
+    edit_raw(
+        folder / "hosp/prescriptions.csv.gz",
+        lambda r: r.remove(started).with_columns(stoptime=postponed("stoptime")),
+    )
+    taken = pl.coalesce(time("charttime"), time("chartdate") + pl.duration(days=1))
+    edit_raw(
+        folder / "hosp/microbiologyevents.csv.gz",
+        lambda r: r.remove(taken > end).with_columns(org_name=None, storetime=None),
+    )
+    edit_raw(folder / "hosp/services.csv.gz", lambda r: r.remove(time("transfertime") > end))
+    uncoded = read_raw(folder / "hosp/admissions.csv.gz").filter(
+        pl.col("subject_id").is_in(list(ends)), time("dischtime") > end
+    )
+    is_uncoded = pl.col("hadm_id").is_in(uncoded["hadm_id"].implode())
+    edit_raw(
+        folder / "hosp/diagnoses_icd.csv.gz",
+        lambda r: r.with_columns(
+            icd_code=pl.when(is_uncoded).then(pl.lit("B20")).otherwise("icd_code")
+        ),
+    )
     edit_raw(
         folder / "icu/icustays.csv.gz",
         lambda r: r.filter(time("intime") <= end).with_columns(
@@ -79,8 +117,17 @@ def change_eicu(folder):
         ("nurseCharting", ["nursingchartoffset", "nursingchartentryoffset"], ["nursingchartvalue"]),
         ("respiratoryCharting", ["respchartoffset", "respchartentryoffset"], ["respchartvalue"]),
         ("intakeOutput", ["intakeoutputoffset", "intakeoutputentryoffset"], ["cellvaluenumeric"]),
+        ("infusiondrug", ["infusionoffset"], ["drugrate"]),
+        ("carePlanGeneral", ["cplitemoffset"], []),
+        ("treatment", ["treatmentoffset"], []),
+        ("admissionDx", ["admitdxenteredoffset"], []),
+        ("pastHistory", ["pasthistoryoffset", "pasthistoryenteredoffset"], []),
+        ("medication", ["drugorderoffset", "drugstartoffset"], []),
     ]:
         edit_raw(folder / f"{name}.csv.gz", lambda r: later(r, past_end(*offsets), *values))  # noqa: B023
+    stop = pl.col("drugstopoffset").cast(int)
+    runs_on = past_end("drugstopoffset") & (stop >= pl.col("drugstartoffset").cast(int))
+    edit_raw(folder / "medication.csv.gz", lambda r: r.with_columns(stop + 999 * runs_on))
     died = pl.col("hospitaldischargestatus") == "Expired"
     is_known = (pl.col("unitdischargestatus") != "Expired").fill_null(True) | died
     edit_raw(
@@ -134,10 +181,11 @@ def test_the_future_does_not_reach_the_inputs(tmp_path, real_data, synthetic, ki
     folder = copy_source(real_data, name, tmp_path / "raw")
     for path in (folder, *folder.glob("*/")):
         path.chmod(0o755)
-    trainer = (
-        {"eicu": synthetic / "eicu"} if kind == "mimic-iv" else {"mimic-iv": synthetic / "mimic"}
-    )
-    study = write_study(tmp_path, trainer | {kind: folder})
+    sources = {
+        "main": {"kind": "mimic-iv", "path": synthetic / "mimic"},
+        "other": {"kind": kind, "path": folder},
+    }
+    study = write_study(tmp_path, {kind: folder}, {"sources": sources}, external=["other"])
 
     def inputs():
         build(study, only=("other/hourly_tensors", "other/graphs", "other/summary"))
@@ -145,11 +193,27 @@ def test_the_future_does_not_reach_the_inputs(tmp_path, real_data, synthetic, ki
         names = ["tasks/m/other/hourly", "tasks/m/other/graphs", "sources/other/events"]
         return [torch.load(f, weights_only=True) for f in files], [table(study, n) for n in names]
 
+    def known_by_then(events):
+        stays = table(study, "tasks/m/other/examples").select(
+            "subject_id", "predicted_at", own="stay_id"
+        )
+        then = pl.col("predicted_at")
+        rows = events.join(stays, on="subject_id").filter(
+            pl.col("known_at") <= then, pl.col("stay_id").fill_null(pl.col("own")) == pl.col("own")
+        )
+        return rows.with_columns(pl.when(pl.col("replaced_at") <= then).then("replaced_at")).sort(
+            pl.all()
+        )
+
     tensors, (hourly, graphs, events) = inputs()
+    known = known_by_then(events)
+    concepts = Plan.load(study).study.concepts
+    ours = {n for n in available(concepts, kind) if concepts[n].state or concepts[n].formula}
+    assert {name for name in ours if concepts[name].is_input} <= set(known["concept"])
     change(folder)
     new_tensors, (new_hourly, new_graphs, new_events) = inputs()
 
-    assert not events.equals(new_events)
+    assert not events.equals(new_events) and known.equals(known_by_then(new_events))
     assert hourly.equals(new_hourly) and graphs.equals(new_graphs) and len(tensors) == 3
     for before, after in zip(tensors, new_tensors, strict=True):
         assert torch.equal(before.pop("label"), 1 - after.pop("label"))

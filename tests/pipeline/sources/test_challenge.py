@@ -4,6 +4,7 @@ import pytest
 
 from icuflow.errors import UserError
 from tests.studies import build, summary, table, write_study
+from tests.timelines import measured
 
 RECORD = """Time,Parameter,Value
 00:00,HR,70
@@ -48,7 +49,7 @@ def test_every_stay_is_kept_with_its_values(study, is_packed):
         (1, 15, None, "cardiac_surgery", "set-a", 1),
         (2, None, None, None, "set-a", 0),
     ]
-    assert table(study, "tasks/m/main/observations").rows() == [
+    assert measured(table(study, "tasks/m/main/observations")).rows() == [
         (1, "fio2", 5, 50),
         (1, "heart_rate", 0, 70),
         (1, "heart_rate", pytest.approx(59 / 60), 80),
@@ -62,7 +63,9 @@ def test_a_set_that_is_there_twice_must_agree(study):
     raw = study.parent / "raw"
     shutil.make_archive(raw / "set-a", "gztar", raw, "set-a")
     build(study, until="sources")
-    assert table(study, "sources/main/ledger").filter(fate="kept")["rows"].sum() == 4
+    assert (
+        table(study, "sources/main/ledger").filter(fate="kept", table="records")["rows"].sum() == 4
+    )
     (raw / "set-a/1.txt").write_text(RECORD.replace("HR,90", "HR,91"))
     with pytest.raises(UserError, match="as a folder and as an archive, and they differ"):
         build(study, until="sources")

@@ -111,7 +111,7 @@ def test_without_a_table_of_second_places_the_run_goes_on_with_a_note(eicu):
     (study.parent / "raw/nurseCharting.csv").unlink()
     build(study, until="sources")
     [note] = summary(study, "sources/main/staged/nurseCharting.parquet").notes
-    assert "chart heart_rate only in nurseCharting" in note
+    assert "gcs_verbal, heart_rate, " in note
 
 
 def test_a_result_in_the_text_column(eicu):

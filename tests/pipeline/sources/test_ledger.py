@@ -23,12 +23,14 @@ def test_a_databases_rows_by_hand(tmp_path):
         mimic.chart(1, 1, HEART_RATE, value)
     mimic.chart(404, 1, HEART_RATE, 80)
     mimic.chart(1, None, HEART_RATE, 80)
-    mimic.chart(1, 1, 220277, 97)
+    mimic.chart(1, 1, 226730, 170)
     mimic.chart(1, 1, 223900, 1, "No Response-ETT")
-    mimic.add("d_items", itemid=220339, label="PEEP set")
-    for item in [220339] * 11 + [220048] * 10:
+    mimic.add("d_items", itemid=220074, label="Central Venous Pressure")
+    for item in [220074] * 11 + [220048] * 10:
         mimic.chart(1, 1, item, 5)
-    study = mimic.study(concepts=["heart_rate", "lactate", "gcs_verbal", "intubated"])
+    study = mimic.study(
+        concepts=["heart_rate", "lactate", "gcs_verbal", "intubated"], models=["sofa"]
+    )
     assert fates(study, table="chartevents") == {
         ("heart_rate", "kept"): 1,
         ("heart_rate", "not a number"): 1,
@@ -36,13 +38,13 @@ def test_a_databases_rows_by_hand(tmp_path):
         ("heart_rate", "out of range"): 3,
         ("heart_rate", "unknown patient"): 1,
         ("gcs_verbal", "kept"): 1,
-        ("spo2", "concept not in use"): 1,
-        ("220339 / PEEP set", "not mapped"): 11,
+        ("height", "concept not in use"): 1,
+        ("220074 / Central Venous Pressure", "not mapped"): 11,
         (None, "not mapped"): 10,
     }
-    assert fates(study, table="derived") == {("intubated", "kept"): 1}
+    assert fates(study, table="derived")["intubated", "kept"] == 1
     notes = summary(study, "sources/main/events.parquet").notes
-    assert notes[0].startswith("no value for: lactate. ")
+    assert notes[0].startswith("no value for: ") and " lactate," in notes[0]
     assert "heart_rate (86%, mostly out of range). Check the unit" in notes[1]
 
 
@@ -85,8 +87,8 @@ def test_a_query_that_loses_a_row_blocks_the_events(tmp_path, monkeypatch):
     mimic.person(1)
     mimic.chart(1, 1, HEART_RATE, 80)
     mimic.chart(1, 2, HEART_RATE, 90)
-    lossy = {"mimic_iv/chartevents": " WHERE valuenum < 85"}
-    monkeypatch.setattr(sql, "text", lambda name: text(name) + lossy.get(name, ""))
+    lossy = {"mimic_iv/chartevents": "FROM ({}) WHERE value < 85"}
+    monkeypatch.setattr(sql, "text", lambda name: lossy.get(name, "{}").format(text(name)))
     with pytest.raises(UserError, match=r"fates_add_up.*heart_rate has 2 rows .* but 1 fates"):
         build(mimic.study(), only="events")
     assert not (tmp_path / "work/sources/main/events.parquet").exists()

@@ -13,13 +13,15 @@ import icuflow
 from icuflow.cli import main
 from tests.handmade import at
 from tests.studies import build, small_study, summary, table, write_study
+from tests.timelines import measured
 
 TASK = {"concepts": ["heart_rate", "temperature", "creatinine", "gcs_total", "urine"]}
+TASK["concepts"] += ["norepinephrine", "ventilated", "sofa", "pf_ratio"]
 
 
 def assert_valid(folder):
     shards = [meds.DataSchema.validate(pq.read_table(p)) or p for p in folder.glob("data/*")]
-    data = pl.concat(map(pl.read_parquet, sorted(shards)))
+    data = pl.concat(map(pl.read_parquet, sorted(shards, key=lambda path: int(path.stem))))
     assert data.equals(data.sort("subject_id", "time", maintain_order=True))
     codes = pq.read_table(folder / meds.code_metadata_filepath)
     meds.CodeMetadataSchema.validate(codes)
@@ -135,7 +137,7 @@ def test_another_tools_dataset_is_read_by_its_code_mapping(foreign):
         (2, 59, None, 0),
     ]
     assert table(study, "tasks/m/main/excluded")["reason"].to_list() == ["outcome unknown"]
-    assert table(study, "tasks/m/main/observations").rows() == [
+    assert measured(table(study, "tasks/m/main/observations")).rows() == [
         (1, "creatinine", 3, pytest.approx(1)),
         (1, "temperature", 1, 37),
         (2, "lactate", 4, 2.1),
@@ -203,7 +205,7 @@ def test_both_conventions_of_mimic_iv_meds_need_no_mapping(tmp_path):
         *[(1, 3.15, "LAB//RESULT//52033//UNK", "ART."), (1, 3.2, "LAB//RESULT//50821//mm Hg", 95)],
     ]
     build(study := dataset(tmp_path, stay(1) + rows), only="observations")
-    assert table(study, "tasks/m/main/observations")["concept", "value"].rows() == [
+    assert measured(table(study, "tasks/m/main/observations"))["concept", "value"].rows() == [
         *[("creatinine", 1.5), ("heart_rate", 80), ("intubated", 1), ("po2", 95)],
         *[("sodium", 140), ("temperature", 37), ("troponin_t", 0.01), ("urine", 100)],
     ]
@@ -222,7 +224,13 @@ def test_units_in_a_column_a_code_or_the_study_and_bare_dates(tmp_path):
         build(dataset(tmp_path, stay(1) + rows, source), only="observations")
     study = dataset(tmp_path, stay(1) + rows, source | {"units": {"glucose": "mmol/L"}})
     build(study, only="observations")
-    assert table(study, "tasks/m/main/observations")["value"].to_list() == [1, 1, 1, 100, 2]
+    assert measured(table(study, "tasks/m/main/observations"))["value"].to_list() == [
+        1,
+        1,
+        1,
+        100,
+        2,
+    ]
 
 
 def test_an_exact_time_of_death_beats_the_date_and_a_move_between_units_is_one_stay(tmp_path):

@@ -4,6 +4,7 @@ import pytest
 from icuflow.errors import UserError
 from tests.handmade import CREATININE, HEART_RATE, Mimic
 from tests.studies import build, edit_raw, small_study, summary, table
+from tests.timelines import measured
 
 
 @pytest.fixture
@@ -147,10 +148,10 @@ def test_only_the_tables_of_the_chosen_concepts_are_required(mimic):
     for name in ("chartevents", "outputevents", "d_items"):
         (study.parent / "raw" / f"{name}.csv").unlink()
     build(study, until="sources")
-    assert table(study, "sources/main/events")["value"].to_list() == [1.0]
+    assert measured(table(study, "sources/main/events"))["value"].to_list() == [1.0]
     study.write_text(study.read_text().replace('"creatinine"', '"urine"'))
     with pytest.raises(UserError, match=r"no outputevents\.csv\.gz.* It holds urine"):
-        build(study, until="sources")
+        build(study, only="staged/outputevents")
 
 
 def test_a_recognised_release_has_its_row_counts_checked(mimic):

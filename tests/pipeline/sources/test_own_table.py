@@ -8,6 +8,7 @@ import xlsxwriter
 
 from icuflow.errors import UserError
 from tests.studies import build, table, write_study
+from tests.timelines import measured
 
 PATIENTS = "subject_id,age,sex,secret\n1,50,M,1\n2,50,female,0\n"
 EVENTS = """subject_id,time,concept,value,outcome
@@ -39,7 +40,9 @@ def own_study(folder, files, source=None, top=None, **task):
 def events(folder, files, **source):
     study = own_study(folder, files, source)
     build(study, until="sources")
-    return table(study, "sources/main/events")["subject_id", "time", "concept", "value"].rows()
+    return measured(table(study, "sources/main/events"))[
+        "subject_id", "time", "concept", "value"
+    ].rows()
 
 
 def test_the_usual_layout_needs_no_mapping(tmp_path):
@@ -161,7 +164,11 @@ def test_egfr_is_derived_until_a_person_has_a_reported_one(tmp_path):
         ),
         only="hourly",
     )
-    assert table(study, "tasks/m/main/hourly").columns == ["stay_id", "hour", "creatinine"]
+    assert table(study, "tasks/m/main/hourly").columns[2:] == [
+        "aki_stage",
+        "creatinine",
+        "sofa_renal",
+    ]
 
 
 SHEET = """id,day,age,sex,died,bmi,sodium

@@ -1,0 +1,1 @@
+"""Concepts that are computed from others, from what was known at each moment."""
