@@ -1,6 +1,5 @@
 """All that is worked out from a shard's checked readings: treatments' changes, and formulas."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from icuflow import sql
 from icuflow.pipeline import database
 from icuflow.pipeline.concepts.derivation import Needs, derivable, with_parts
-from icuflow.pipeline.derivation.derive import Derivation
+from icuflow.pipeline.derivation.derive import Derivation, Fates
 from icuflow.pipeline.derivation.formulas import Formula
 
 _KEPT = """
@@ -60,12 +59,12 @@ class Computation:
         derivation = Derivation(formulas, parts, valid, written) if formulas else None
         return cls(recording, derivation, has_coded_scores)
 
-    def run(self, db: database.Connection, stays: str = "true") -> Counter[tuple[str, str]]:
-        """From `checked` to the view `kept`. Returns the rows by derived concept and fate."""
+    def run(self, db: database.Connection, stays: str = "true") -> Fates:
+        """From `checked` to the view `kept`."""
         db.execute(_KEPT)
         if self.recording or self.derivation or self.has_coded_scores:
             db.execute(_STAYS.format(stays))
-        fates = Counter[tuple[str, str]]()
+        fates = Fates()
         if self.has_coded_scores:
             db.execute(f"{_INSERT} FROM coded_scores SEMI JOIN shard_stays USING (stay_id)")
             counts = db.execute("SELECT concept::TEXT, count(*) FROM computed GROUP BY ALL")

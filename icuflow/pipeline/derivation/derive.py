@@ -1,6 +1,7 @@
 """Adds the formulas' values for one shard's stays to the table `computed`."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import pairwise, starmap
 
@@ -12,8 +13,12 @@ from icuflow.pipeline import database
 from icuflow.pipeline.derivation.formulas import Formula
 from icuflow.pipeline.derivation.timeline import FARTHEST, NEVER, ROOM, Rows, arrival_of, on_axis
 
+Fates = Counter[tuple[str, str]]
+"""How many rows of each concept met each fate."""
+
+_MOST_THREADS = 4
 # Stays are taken about this many rows at a time, which bounds the memory and suits the caches.
-_ROWS_AT_ONCE = 300_000
+_ROWS_AT_ONCE = 200_000
 _STAYS = """
     SELECT age, coalesce(floor(epoch(outtime - intime))::BIGINT, $never) AS seconds
     FROM shard_stays ORDER BY position"""
@@ -34,21 +39,27 @@ class Derivation:
     written: set[str]
     """The other formulas are only parts."""
 
-    def run(self, db: database.Connection) -> Counter[tuple[str, str]]:
-        """Returns how many rows of each concept met each fate."""
+    def run(self, db: database.Connection) -> Fates:
         stays, names = database.fetch(db, _STAYS, never=FARTHEST), sorted(self.recorded)
         query = sql.text("events/parts")
         parts = database.fetch(db, query, parts=names, farthest=FARTHEST, never=NEVER)
         positions = parts["position"].to_numpy()
-        firsts = np.unique([0, *positions[::_ROWS_AT_ONCE], stays.height])
-        fates = Counter[tuple[str, str]]()
-        for first, end in pairwise(firsts.tolist()):
+        firsts = np.unique([0, *positions[::_ROWS_AT_ONCE], stays.height]).tolist()
+
+        def compute(first: int, end: int) -> tuple[pl.DataFrame, Fates]:
             rows = parts[slice(*positions.searchsorted([first, end]))]
             known = self._by_concept(rows.with_columns(pl.col("position") - first), names)
-            written = self._compute(stays[first:end], known, fates)
-            db.register("derived_rows", written.with_columns(pl.col("position") + first).to_arrow())
-            db.execute(_INSERT)
-        return +fates
+            written, fates = self._compute(stays[first:end], known)
+            return written.with_columns(pl.col("position") + first), fates
+
+        [(threads,)] = db.execute("SELECT current_setting('threads')").fetchall()
+        total = Fates()
+        with ThreadPoolExecutor(min(threads, _MOST_THREADS)) as pool:
+            for written, fates in pool.map(compute, firsts, firsts[1:], buffersize=_MOST_THREADS):
+                db.register("derived_rows", written.to_arrow())
+                db.execute(_INSERT)
+                total += fates
+        return total
 
     def _by_concept(self, table: pl.DataFrame, names: list[str]) -> dict[str, Rows]:
         order = np.argsort(table["part"].to_numpy().astype(np.int16), kind="stable")
@@ -62,16 +73,14 @@ class Derivation:
                 found[name] = state[state.until > arrival_of(state.known)]
         return found
 
-    def _compute(
-        self, stays: pl.DataFrame, known: dict[str, Rows], fates: Counter[tuple[str, str]]
-    ) -> pl.DataFrame:
+    def _compute(self, stays: pl.DataFrame, known: dict[str, Rows]) -> tuple[pl.DataFrame, Fates]:
         arrivals = on_axis(np.arange(stays.height), 0)
         ends = arrivals + stays["seconds"].to_numpy().clip(-1, FARTHEST)
         known |= {
             "age": Rows.of_state(arrivals, arrivals, stays["age"].to_numpy().astype(float)),
             "arrival": Rows(arrivals, arrivals, arrivals + NEVER, np.ones(len(arrivals)), False),
         }
-        written = [_as_table("", Rows.none())]
+        written, fates = [_as_table("", Rows.none())], Fates()
         for formula in self.formulas:
             name, rows = formula.name, formula.compute(known, arrivals, ends)
             lowest, highest = self.valid[name]
@@ -82,7 +91,7 @@ class Derivation:
                 fates[name, "out of range"] += int(is_invalid.sum())
                 fates[name, "kept"] += int((~is_invalid).sum())
                 written.append(_as_table(name, known[name]))
-        return pl.concat(written)
+        return pl.concat(written), fates
 
 
 def _as_table(name: str, rows: Rows) -> pl.DataFrame:

@@ -1,19 +1,37 @@
 -- One row per infusion and concept, and one per stay, hour and concept for volumes.
 -- A rate is known from its start. Its end and its amount are known only at the end, so a volume is
 -- the rate times each hour's share, known when that hour ends. A bolus counts in the hour of its end.
-WITH given AS (
-    SELECT raw_inputevents.*, items, items.is_summed, lower(rateuom) AS given_unit
+WITH given AS NOT MATERIALIZED (
+    SELECT raw_inputevents.*, items.concept, items.is_summed, items.is_flag, items.unit, items.scale
     FROM raw_inputevents
     JOIN items ON items.table = 'inputevents' AND try_cast(items.item AS BIGINT) = itemid
 ),
 
+-- Units are parsed once for each weight, not for each row. The million keeps the factor's digits.
+factors AS (
+    SELECT *, rate_in(wanted, 1e6, lower(rateuom), patientweight) / 1e6 AS factor
+    FROM (
+        SELECT DISTINCT concept, CASE WHEN is_summed THEN 'ml/h' ELSE lower(unit) END AS wanted, rateuom, patientweight
+        FROM given
+    )
+),
+
+converted AS NOT MATERIALIZED (
+    SELECT given.*, CASE WHEN rate = 0 THEN 0 ELSE round(rate * factor * scale, 8) END AS our_rate
+    FROM given
+    JOIN factors
+        ON factors.concept = given.concept
+        AND factors.rateuom IS NOT DISTINCT FROM given.rateuom
+        AND factors.patientweight IS NOT DISTINCT FROM given.patientweight
+),
+
 fluids AS (
     SELECT
-        given.subject_id,
+        converted.subject_id,
         stay_id,
-        items.concept AS concept,
+        concept,
         intime,
-        rate_in('ml/h', rate, given_unit, patientweight) AS hourly,
+        our_rate AS hourly,
         amount * CASE lower(amountuom) WHEN 'ml' THEN 1 WHEN 'l' THEN 1000 END AS bolus,
         CASE
             WHEN ordercategoryname LIKE '16-%' THEN 'given before the stay'
@@ -23,7 +41,7 @@ fluids AS (
         hourly IS NOT NULL AND problem IS NULL AS is_spread,
         epoch(CASE WHEN is_spread THEN starttime ELSE endtime END - intime) / 3600 AS since,
         least(epoch(endtime - intime) / 3600, since + 336) AS until
-    FROM given
+    FROM converted
     LEFT JOIN stays USING (stay_id)
     WHERE is_summed
 ),
@@ -62,12 +80,10 @@ SELECT
     stay_id,
     starttime AS time,
     starttime AS known_at,
-    items.concept AS concept,
-    CASE WHEN items.is_flag THEN 1
-        ELSE in_clinical_units(rate_in(lower(items.unit), rate, given_unit, patientweight), items)
-    END AS value,
+    concept,
+    CASE WHEN is_flag THEN 1 ELSE our_rate END AS value,
     CASE WHEN value IS NULL THEN CASE WHEN rate IS NULL THEN 'a bolus' ELSE 'unknown dose' END END AS problem,
     endtime AS ends_at,
     true AS is_span
-FROM given
+FROM converted
 WHERE NOT is_summed
