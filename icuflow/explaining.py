@@ -28,7 +28,9 @@ def explain(
     task = plan.task_named(task)
     models, workspace = plan.tasks[task], plan.workspace()
     prepared, settings = models.prepared, plan.study.tasks[task]
-    model = model or ("ensemble" if "ensemble" in models.bundles else settings.models[0])
+    if not models.bundles:
+        raise UserError(f"tasks.{task}.models: has only bedside scores, so no model to explain.")
+    model = model or ("ensemble" if "ensemble" in models.bundles else next(iter(models.bundles)))
     require_known("model", [model], models.bundles)
     require_known("source", [source] if source else [], settings.sources)
     sources = [source] if source else settings.sources
@@ -44,6 +46,7 @@ def explain(
         {kind: workspace.path(step) for kind, step in prepared.tensors[source].items()},
         workspace.path(prepared.fitted["scaling"]),
         {name: concept.unit for name, concept in plan.study.concepts.items()},
+        next(planned.states for planned in models.planner.sources if planned.name == source),
         prepared.grid,
         threshold,
         origin,

@@ -19,10 +19,11 @@ class Patient:
     tensors: dict[str, Path]
     scaling: Path
     units: dict[str, str]
+    states: list[str]
     grid: Grid | None
     threshold: float | None
     origin: str | None
 
     def series(self, name: str, times: Any, values: Any) -> dict[str, Any]:
-        unit = self.units.get(name, "")
-        return {"name": name, "unit": unit, "times": times.tolist(), "values": values.tolist()}
+        about = {"name": name, "unit": self.units.get(name, ""), "isState": name in self.states}
+        return about | {"times": times.tolist(), "values": values.tolist()}

@@ -34,7 +34,7 @@ def concepts_of(
     inputs, named, others = set() if tasks else usual, set[str](), set[str]()
     for task, settings in ((task, study.tasks[task]) for task in tasks):
         inputs |= set(study.inputs_of(task) or usual - study.left_out(task))
-        others |= set(settings.LABEL_CONCEPTS)
+        others |= settings.concepts_of_cohort(settings.model_dump())
         if used is None:
             named |= {*(settings.concepts or ()), *settings.named_comparators.values()}
             named |= {x for names in settings.required_concepts.values() for x in names}

@@ -144,6 +144,10 @@ class _Planner:
             "source": f"sources.{self.name}",
         }
         concepts = {name: self._definition(name) for name in self.concepts}
+        ours = {name: concept.get("formula") for name, concept in built_in().items()}
+        own_formulas = [
+            n for n, c in concepts.items() if c.get("formula") not in (None, ours.get(n))
+        ]
         does = call(
             build_events,
             staged={table: self.staging.staged(table).path for table in read},
@@ -154,6 +158,7 @@ class _Planner:
             derived=self.chosen.derived,
             shard_keys=[self.layout.shard_key, self.layout.shards_are_of],
             own=own if is_own else None,
+            own_formulas=own_formulas,
             is_export=bool(self.source.exported_from),
         )
         queries = [
@@ -170,7 +175,7 @@ class _Planner:
             schemas={"ledger.parquet": LEDGER},
             sql=(*queries, "macros"),
             checks=(*checks, *["units_are_plausible"] * (is_own and not used)),
-            validate=lambda: _check_own_formulas(concepts),
+            validate=lambda: _check_formulas({name: concepts[name] for name in own_formulas}),
         )
 
     def _definition(self, name: str) -> dict[str, Any]:
@@ -207,10 +212,8 @@ class _Planner:
         self._add("row_counts", does, description, schemas=schemas, checks=("rows_match_release",))
 
 
-def _check_own_formulas(concepts: dict[str, dict[str, Any]]) -> None:
-    ours = built_in()
+def _check_formulas(concepts: dict[str, dict[str, Any]]) -> None:
     for name, concept in concepts.items():
-        if concept.get("formula") not in (None, ours.get(name, {}).get("formula")):
-            from icuflow.pipeline.derivation.formulas import check_formula
+        from icuflow.pipeline.derivation.formulas import check_formula  # it loads Polars
 
-            check_formula(name, concept)
+        check_formula(name, concept)

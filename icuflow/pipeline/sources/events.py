@@ -40,6 +40,7 @@ def build_events(
     derived: Needs,
     shard_keys: list[str],
     own: dict[str, Any] | None,
+    own_formulas: list[str],
     is_export: bool,
 ) -> Summary:
     """`items` has the whole dictionary's, and `shard_keys` a column of the raw tables and the same
@@ -94,8 +95,13 @@ def build_events(
     ledger, adds_up = make_ledger(read, pl.concat(fates), items, set(concepts))
     ledger.write_parquet(build.out.with_stem("ledger"))
     expected = {*(units.found if own else recorded), *order}
-    inputs = sorted(name for name in expected if concepts[name].get("is_input", True))
-    checks = [adds_up, *check_losses(ledger, inputs, may_be_empty=recording), *checks]
+    inputs = [name for name in expected if concepts[name].get("is_input", True)]
+    lacking = set(own_formulas) - expected  # some part of these is not in the source
+    checks = [
+        adds_up,
+        *check_losses(ledger, sorted({*inputs, *lacking}), may_be_empty=recording),
+        *checks,
+    ]
     return Summary(tables={"ledger": shown_ledger(ledger)}, checks=checks)
 
 

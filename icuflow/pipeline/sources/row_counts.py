@@ -18,7 +18,8 @@ def compare_row_counts(
     version_table: str,
 ) -> Summary:
     """Staging has counted the rows. `raw` is an input because rows that it drops count too."""
-    counts = {table: int(read_manifest(staged[table]).summary.facts["raw rows"]) for table in raw}
+    present = [table for table in raw if raw[table]]
+    counts = {x: int(read_manifest(staged[x]).summary.facts["raw rows"]) for x in present}
     releases = published[version_table]
     release = next((name for name in releases if releases[name] == counts[version_table]), "")
     table = pl.DataFrame(

@@ -7,8 +7,9 @@ import pytest
 from icuflow.errors import UserError
 from icuflow.pipeline.derivation.formulas import Formula
 from icuflow.pipeline.derivation.timeline import HOUR, NEVER, ROOM, Rows, on_axis
+from tests.clinic import clinic_study
 from tests.handmade import CREATININE, HEART_RATE, Mimic
-from tests.studies import build, table
+from tests.studies import build, summary, table, toml
 from tests.timelines import changes
 
 TAKES = {
@@ -151,3 +152,11 @@ def test_a_whole_definition_replaces_ours(mimic):
     events = table(study, "sources/main/events")
     assert changes(study, "peep") == changes(study, "sofa") == [(3, 3, 9)]
     assert events.filter(pl.col("concept") == "sepsis").is_empty()  # its SOFA is in points
+
+
+def test_a_formula_whose_part_a_table_lacks_leaves_a_note(tmp_path):
+    study = clinic_study(tmp_path)
+    concepts = {"double": own(formula="2 * markr", parts={"markr": {}})}
+    study.write_text(f"{study.read_text()}concepts = {toml(concepts)}")
+    build(study, only=("main/events",))
+    assert "no value for: double" in summary(study, "sources/main/events.parquet").notes[0]

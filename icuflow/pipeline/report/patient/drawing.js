@@ -42,13 +42,18 @@ function plot(series, span, unit, { size = [240, 96], dot = () => ({}), extra = 
   const [width, height] = size, bounds = extent([...series.values, ...alsoShow]);
   const x = scale(span, [38, width - 10]), y = scale(bounds, [height - 20, 24]);
   const points = series.times.map((time, n) => [x(time), y(series.values[n])]);
+  // A state holds until its next change.
+  const line = points.flatMap((point, n) =>
+    series.isState ? [point, [points[n + 1]?.[0] ?? x(span[1]), point[1]]] : [point]);
+  const title = `${series.name}${series.unit ? `, ${series.unit}` : ""}`;
+  const squeezed = 7 * title.length > width ? { textLength: width - 8, lengthAdjust: "spacingAndGlyphs" } : {};
   return canvas(width, height,
-    label(0, 12, `${series.name}${series.unit ? `, ${series.unit}` : ""}`, "start", { class: "title" }),
+    label(0, 12, title, "start", { class: "title", ...squeezed }),
     extra(x, y),
     bounds.map((value) => label(32, y(value) + 4, short(value), "end")),
     [span[0], span[0] < 0 ? 0 : span[1] / 2, span[1]].map((time) => label(x(time), height - 2, short(time))),
     svg("path", { d: `M${x(span[0])} ${height - 14}H${x(span[1])}`, stroke: "#dde2e8" }),
-    svg("polyline", { points: points.join(" "), fill: "none", stroke: "#b9c2cd" }),
+    svg("polyline", { points: line.join(" "), fill: "none", stroke: "#b9c2cd" }),
     points.map(([cx, cy], n) => svg("circle", { cx, cy, r: 2, fill: GREY, ...dot(n) },
       tip(`${short(series.values[n])} ${series.unit} at ${unit} ${short(series.times[n])}`))));
 }
