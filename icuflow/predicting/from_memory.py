@@ -16,7 +16,8 @@ from icuflow.pipeline.features.graphs import graph_tensors
 from icuflow.pipeline.features.hourly import hourly_tensors
 from icuflow.pipeline.features.hourly_table import binned
 from icuflow.pipeline.features.imputation import Imputer
-from icuflow.pipeline.features.observations import Series, register_aggregates
+from icuflow.pipeline.features.observations import register_aggregates
+from icuflow.pipeline.features.series import Series
 from icuflow.pipeline.features.summary import summary_tensors
 from icuflow.pipeline.features.tensor_files import Tensors
 from icuflow.pipeline.profiles.profile import variables_of
@@ -137,10 +138,18 @@ class MemoryReader:
         scaling, planner = self.documents["scaling"], self.new.planner
         categories, zero_filled, grid = self.task.categories, planner.zero_filled, self.task.grid()
         if representation == "graphs":
-            return graph_tensors(stays, series, scaling, planner.kinds, categories, grid["length"])
+            return graph_tensors(
+                stays, [series], scaling, planner.kinds, categories, grid["length"]
+            )
         if representation == "summary":
             return summary_tensors(
-                stays, series, scaling, categories, zero_filled, self.gate["states"], grid["length"]
+                stays,
+                [series],
+                scaling,
+                categories,
+                zero_filled,
+                self.gate["states"],
+                grid["length"],
             )
         parts, steps = [(stays, cube.transpose(1, 2, 0))], grid["steps"]
         return hourly_tensors(

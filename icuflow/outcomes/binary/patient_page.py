@@ -13,8 +13,8 @@ from icuflow.models.explanations.influence import Influence
 from icuflow.models.tensor_file import TensorFile
 from icuflow.outcomes.binary.scoring import log_odds
 from icuflow.outcomes.patient import Patient
-from icuflow.pipeline.features.observations import Series
 from icuflow.pipeline.features.scaling import read_scaler
+from icuflow.pipeline.features.series import Series
 from icuflow.training.bundle import Bundle
 
 # A fraction of a flag means nothing, and nobody's height changes.

@@ -5,6 +5,8 @@ observation. Nothing is imputed. The stay's length, which the paper's code puts 
 is unknown at the prediction time and is kept as a target only.
 """
 
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +14,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from icuflow.pipeline.features.observations import Series
 from icuflow.pipeline.features.scaling import Scaling, read_scaler
+from icuflow.pipeline.features.series import Series, series_in_parts
 from icuflow.pipeline.features.tensor_files import (
     Tensors,
     save_tensors,
@@ -38,29 +40,52 @@ def build_graphs(
 ) -> Summary:
     stays = pl.read_parquet(partition, glob=False)
     variables, _ = read_scaler(scaling, "events")
-    series = Series.read(observations, stays, variables)
-    keys = stays["example_id"].alias(grid["key"])
-    _write_nodes(build.out.with_suffix(".parquet"), series, keys, variables, kinds)
-    save_tensors(
-        build.out, graph_tensors(stays, series, scaling, kinds, categories, grid["length"])
-    )
-    sizes = {"graphs": stays.height, "nodes": len(series.starts), "edges": len(series.values)}
+    types = [_NODE_TYPES[kinds.get(name, "vital")] for name in variables]
+
+    def parts() -> Iterator[Series]:
+        """Each is also written, so that the observations are read once."""
+        with ExitStack() as stack:
+            writer = None
+            for series in series_in_parts(observations, stays, variables):
+                nodes = _nodes(series, grid["key"], variables, types)
+                writer = writer or stack.enter_context(
+                    pq.ParquetWriter(build.out.with_suffix(".parquet"), nodes.schema)
+                )
+                writer.write_table(nodes)
+                yield series
+
+    tensors = graph_tensors(stays, parts(), scaling, kinds, categories, grid["length"])
+    save_tensors(build.out, tensors)
+    nodes, edges = len(tensors["node_features"]), len(tensors["edge_features"])
+    sizes = {"graphs": stays.height, "nodes": nodes, "edges": edges}
     return Summary({name: shown(size) for name, size in sizes.items()})
 
 
 def graph_tensors(
     stays: pl.DataFrame,
-    series: Series,
+    parts: Iterable[Series],
     scaling: Scaling,
     kinds: dict[str, str],
     categories: list[str],
     length: int,
 ) -> Tensors:
     variables, scaler = read_scaler(scaling, "events")
-    scaled = scaler.apply(series.values, series.each(series.variable))
-    features = series.statistics(scaled) | {"count": np.log1p(series.counts)}
-    edges = np.empty((len(scaled), 2), np.float32)
-    edges[:, 0], edges[:, 1] = series.elapsed / length, scaled
+    packed = []
+    for series in parts:
+        scaled = scaler.apply(series.values, series.each(series.variable))
+        features = series.statistics(scaled) | {"count": np.log1p(series.counts)}
+        packed.append(
+            (
+                np.bincount(series.stay, minlength=len(series.example_ids)),
+                series.variable,
+                np.column_stack(list(features.values())).astype(np.float32),
+                series.counts,
+                np.column_stack([series.elapsed / length, scaled]).astype(np.float32),
+            )
+        )
+    node_counts, variable, nodes, edge_counts, edges = map(
+        np.concatenate, zip(*packed, strict=True)
+    )
     return tensors_of(
         stays,
         static_features(stays, scaling, categories),
@@ -68,26 +93,23 @@ def graph_tensors(
         is_lab=np.array([kinds.get(name) == "lab" for name in variables]),
         is_medication=np.array([kinds.get(name) == "medication" for name in variables]),
         node_feature_names=list(features),
-        node_offsets=np.searchsorted(series.stay, np.arange(stays.height + 1)),
-        node_variable=series.variable,
-        node_features=np.column_stack(list(features.values())).astype(np.float32),
-        edge_offsets=np.append(series.starts, len(scaled)),
+        node_offsets=np.append(0, node_counts.cumsum()),
+        node_variable=variable,
+        node_features=nodes,
+        edge_offsets=np.append(0, edge_counts.cumsum()),
         edge_features=edges,
     )
 
 
-def _write_nodes(
-    path: Path, series: Series, keys: pl.Series, variables: list[str], kinds: dict[str, str]
-) -> None:
+def _nodes(series: Series, key: str, variables: list[str], types: list[str]) -> pa.Table:
     """The same graphs in clinical units: a row per variable node, with its edges as lists."""
     offsets = np.append(series.starts, len(series.values))
-    types = [_NODE_TYPES[kinds.get(name, "vital")] for name in variables]
     columns = {
-        keys.name: keys.to_numpy()[series.stay],
+        key: series.example_ids[series.stay],
         "concept": pa.array(variables).take(series.variable),
         "node_type": pa.array(types).take(series.variable),
         **series.statistics(series.values),
         "elapsed": pa.LargeListArray.from_arrays(offsets, series.elapsed),
         "values": pa.LargeListArray.from_arrays(offsets, series.values),
     }
-    pq.write_table(pa.table(columns), path)
+    return pa.table(columns)

@@ -3,6 +3,7 @@
 `visits.parquet` is the same table, with a person's visits for its steps.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,7 +14,8 @@ import pyarrow.parquet as pq
 
 from icuflow.errors import UserError
 from icuflow.pipeline import database
-from icuflow.pipeline.features.observations import Series, concepts_in, register_aggregates
+from icuflow.pipeline.features.observations import concepts_in, register_aggregates
+from icuflow.pipeline.features.series import series_in_parts
 from icuflow.pipeline.step_settings import Grid, Query
 from icuflow.store.step import Build, Summary
 
@@ -87,11 +89,14 @@ def training_values(
 ) -> Iterator[tuple[str, str, np.ndarray]]:
     """Graphs are scaled by the single values, and the hourly tensors by each step's."""
     concepts = concepts_in(tables["observations"])
-    series = Series.read(tables["observations"], training, concepts)
-    variable_of_value = series.each(series.variable)
+    values = defaultdict(list)
+    for series in series_in_parts(tables["observations"], training, concepts):
+        variable_of_value = series.each(series.variable)
+        for index in np.unique(series.variable):
+            values[index].append(series.values[variable_of_value == index])
     is_training = pl.nth(0).is_in(training["example_id"].implode())
     steps = pl.scan_parquet(tables["grid"], glob=False).filter(is_training)
-    for index in np.unique(series.variable):
+    for index in sorted(values):
         name = concepts[index]
-        yield "events", name, series.values[variable_of_value == index]
+        yield "events", name, np.concatenate(values.pop(index))
         yield "hourly", name, steps.select(name).drop_nulls().collect()[name].to_numpy()

@@ -1,13 +1,15 @@
 """Finds an input that gives the label away by itself, which in clinical data means a leak."""
 
 import json
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from icuflow.pipeline.features.observations import Series, concepts_in
+from icuflow.pipeline.features.observations import concepts_in
+from icuflow.pipeline.features.series import Series, series_in_parts
 from icuflow.pipeline.settings import require_known
 from icuflow.pipeline.splits.partition import training_examples
 from icuflow.store.step import Build, Check, Summary
@@ -28,11 +30,11 @@ def check_single_inputs(
     """Writes the inputs that do, which is none unless the task may leak. A `trusted` name must be
     observed or `defined`."""
     training, concepts = training_examples(partition), concepts_in(observations)
-    series = Series.read(observations, training, concepts)
+    parts = series_in_parts(observations, training, concepts)
     require_known("trusted_inputs", trusted, [*concepts, *defined, *_STATIC])
     label = training["label"].to_numpy() == 1
     found: dict[str, str] = {}
-    for name, what, values in _inputs(training, series, concepts):
+    for name, what, values in _inputs(training, parts, concepts):
         is_measured = ~np.isnan(values)
         if name not in (*trusted, *found):
             auroc, lowest = auroc_with_lower_bound(values[is_measured], label[is_measured])
@@ -51,20 +53,23 @@ def check_single_inputs(
 
 
 def _inputs(
-    training: pl.DataFrame, series: Series, concepts: list[str]
+    training: pl.DataFrame, parts: Iterable[Series], concepts: list[str]
 ) -> Iterator[tuple[str, str, np.ndarray]]:
     """Each by stay, and NaN where there is nothing to go by."""
-    statistics = series.statistics(series.values) | {
-        "first": series.values[series.starts],
-        "time of the first": series.elapsed[series.starts],
-        "time of the last": series.elapsed[series.ends],
-    }
-    for index, concept in enumerate(concepts):
-        rows = np.flatnonzero(series.variable == index)
+    tables = defaultdict(list)
+    for series in parts:
+        statistics = series.statistics(series.values) | {
+            "first": series.values[series.starts],
+            "time of the first": series.elapsed[series.starts],
+            "time of the last": series.elapsed[series.ends],
+        }
         for what, by_series in statistics.items():
-            values = np.full(training.height, 0.0 if what == "count" else np.nan)
-            values[series.stay[rows]] = by_series[rows]
-            yield concept, what, values
+            shape = len(concepts), len(series.example_ids)
+            tables[what].append(np.full(shape, 0.0 if what == "count" else np.nan))
+            tables[what][-1][series.variable, series.stay] = by_series
+    for index, concept in enumerate(concepts):
+        for what, by_part in tables.items():
+            yield concept, what, np.concatenate([table[index] for table in by_part])
     yield "age", "value", training["age"].to_numpy().astype(float)
     for name in _STATIC[1:]:
         for level in training[name].drop_nulls().unique().sort():

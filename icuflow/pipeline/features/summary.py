@@ -1,12 +1,13 @@
 """`summary.pt`: statistics of each variable over the window, for models that take a flat row."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from icuflow.pipeline.features.observations import Series
 from icuflow.pipeline.features.scaling import Scaling, read_scaler
+from icuflow.pipeline.features.series import Series, series_in_parts
 from icuflow.pipeline.features.tensor_files import (
     Tensors,
     save_tensors,
@@ -28,15 +29,15 @@ def build_summary(
 ) -> Summary:
     stays = pl.read_parquet(partition, glob=False)
     variables, _ = read_scaler(scaling, "events")
-    series = Series.read(observations, stays, variables)
-    tensors = summary_tensors(stays, series, scaling, categories, zero_filled, states, length)
+    parts = series_in_parts(observations, stays, variables)
+    tensors = summary_tensors(stays, parts, scaling, categories, zero_filled, states, length)
     save_tensors(build.out, tensors)
     return Summary({"features": len(tensors["variables"])})
 
 
 def summary_tensors(
     stays: pl.DataFrame,
-    series: Series,
+    parts: Iterable[Series],
     scaling: Scaling,
     categories: list[str],
     zero_filled: list[str],
@@ -45,12 +46,13 @@ def summary_tensors(
 ) -> Tensors:
     """In clinical units, and NaN where there is no measurement to go by."""
     variables, _ = read_scaler(scaling, "events")
-    statistics = _statistics(
-        series, np.isin(variables, zero_filled), np.isin(variables, states), length
-    )
-    of_nothing = np.array([0 if name == "count" else np.nan for name in statistics], np.float32)
-    features = np.tile(of_nothing, (stays.height, len(variables), 1))
-    features[series.stay, series.variable] = np.column_stack(list(statistics.values()))
+    is_zero_filled, is_state, rows = np.isin(variables, zero_filled), np.isin(variables, states), []
+    for series in parts:
+        statistics = _statistics(series, is_zero_filled, is_state, length)
+        of_nothing = np.array([0 if name == "count" else np.nan for name in statistics], np.float32)
+        rows.append(np.tile(of_nothing, (len(series.example_ids), len(variables), 1)))
+        rows[-1][series.stay, series.variable] = np.column_stack(list(statistics.values()))
+    features = np.concatenate(rows)
     names = [f"{variable}_{statistic}" for variable in variables for statistic in statistics]
     tensors = {"features": features.reshape(stays.height, len(names)), "of_nothing": of_nothing}
     return tensors_of(

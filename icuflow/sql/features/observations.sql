@@ -29,13 +29,14 @@ changes AS (
         example_id,
         concept,
         epoch(greatest(known_at, window_start) - window_start) / 3600 AS hours,
-        max((known_at, time, value))[3] AS value
+        value
     FROM events
     JOIN examples USING (subject_id)
     WHERE concept IN (SELECT unnest(list_intersect($concepts::TEXT[], $states::TEXT[])))
         AND known_at <= predicted_at
         AND (events.stay_id IS NULL OR events.stay_id = examples.stay_id)
-    GROUP BY ALL
+    -- An aggregate could not spill to disk.
+    QUALIFY lead(true) OVER (PARTITION BY example_id, concept, hours ORDER BY known_at, time, value) IS NULL
 ),
 
 -- A volume covers the steps since the entry before, for up to a day, and is spread evenly over them.

@@ -189,3 +189,16 @@ def test_a_rows_imputation_depends_on_neither_its_batch_nor_a_reload(imputation,
     reloaded, together = Imputer.load(tmp_path / "imputer.json"), imputer.transform(rows)
     assert (np.vstack([reloaded.transform(row[None]) for row in rows[:40]]) == together[:40]).all()
     assert (reloaded.transform(rows[::-1].repeat(2, axis=0))[::-2] == together).all()
+
+
+def test_tensors_are_the_same_whatever_the_size_of_the_parts(tmp_path, synthetic, monkeypatch):
+    concepts, found = ["heart_rate", "urine", "norepinephrine", "sofa"], []
+    for rows in (10**9, 1500):
+        monkeypatch.setattr("icuflow.pipeline.features.series._ROWS_AT_ONCE", rows)
+        study = small_study(tmp_path / str(rows), synthetic, concepts=concepts)
+        build(study, only=("main/graphs", "main/summary"))
+        files = [study.parent / f"work/tasks/m/main/{name}.pt" for name in ("graphs", "summary")]
+        tensors = [x for file in files for x in torch.load(file).values() if torch.is_tensor(x)]
+        found.append((tensors, table(study, "tasks/m/main/graphs")))
+    torch.testing.assert_close(found[0][0], found[1][0], rtol=0, atol=0, equal_nan=True)
+    assert found[0][1].equals(found[1][1])
