@@ -20,6 +20,7 @@ def run(patients: int) -> float:
     risk = random.beta(0.7, 4.5, patients)
     label = (random.random(patients) < risk).astype(int)
     predictions = pl.DataFrame({"label": label, "prediction": risk, "threshold": 0.3})
+    predictions = predictions.with_columns(subject_id=pl.int_range(pl.len()), weight=1.0)
 
     def loop() -> None:
         found = []

@@ -44,7 +44,13 @@ class Boosted(Model):
         self.boosters: dict[str, lightgbm.Booster] = {}
 
     def boost(
-        self, output: str, objective: dict[str, Any], train: Table, validation: Table, fit: Fit
+        self,
+        output: str,
+        objective: dict[str, Any],
+        train: Table,
+        validation: Table,
+        fit: Fit,
+        weight: Tensor | None = None,
     ) -> Curve:
         own = {field.name: getattr(self.settings, field.name) for field in fields(BoostingSettings)}
         parameters = own | {
@@ -60,6 +66,7 @@ class Boosted(Model):
         }
         history: dict[str, Any] = {}
         fitting, stopping = (lightgbm.Dataset(x.numpy(), y.numpy()) for x, y in (train, validation))
+        fitting.set_weight(None if weight is None else weight.numpy())
         self.boosters[output] = lightgbm.train(
             parameters,
             fitting,

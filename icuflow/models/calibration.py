@@ -15,6 +15,11 @@ from sklearn.metrics import precision_recall_curve
 _FEWEST_FOR_SLOPE = 10
 
 
+def shift_to_the_rate(logits: np.ndarray, label: np.ndarray, weight: np.ndarray | None) -> float:
+    """The most likely intercept is the one at which the mean risk equals the outcome's rate."""
+    return float(brentq(lambda x: np.average(expit(logits + x) - label, weights=weight), -1e4, 1e4))
+
+
 @dataclass(frozen=True)
 class Calibration:
     slope: float = 1.0
@@ -26,12 +31,17 @@ class Calibration:
     """The risk from which a patient is called positive: the one with the best F1."""
 
     @classmethod
-    def fit(cls, logits: np.ndarray, label: np.ndarray) -> "Calibration":
+    def fit(
+        cls, logits: np.ndarray, label: np.ndarray, weight: np.ndarray | None = None
+    ) -> "Calibration":
         if len(np.unique(label)) < 2:
             return cls()
-        line = cls._fit_line(logits, label)
-        alone = LogisticRegression(C=100, tol=1e-8, fit_intercept=False).fit(logits[:, None], label)
-        precision, recall, risks = precision_recall_curve(label, line.risk(logits))
+        line = cls._fit_line(logits, label, weight)
+        alone = LogisticRegression(C=100, tol=1e-8, fit_intercept=False)
+        alone.fit(logits[:, None], label, weight)
+        precision, recall, risks = precision_recall_curve(
+            label, line.risk(logits), sample_weight=weight
+        )
         best = (precision * recall / np.maximum(precision + recall, 1e-12))[:-1].argmax()
         return replace(
             line,
@@ -41,15 +51,15 @@ class Calibration:
         )
 
     @classmethod
-    def _fit_line(cls, logits: np.ndarray, label: np.ndarray) -> "Calibration":
+    def _fit_line(
+        cls, logits: np.ndarray, label: np.ndarray, weight: np.ndarray | None
+    ) -> "Calibration":
         if min(label.sum(), len(label) - label.sum()) >= _FEWEST_FOR_SLOPE:
             # The slight penalty only matters when the outcomes are separated perfectly.
-            line = LogisticRegression(C=100, tol=1e-8).fit(logits[:, None], label)
+            line = LogisticRegression(C=100, tol=1e-8).fit(logits[:, None], label, weight)
             if line.coef_[0, 0] > 0:
                 return cls(float(line.coef_[0, 0]), float(line.intercept_[0]), "slope, intercept")
-        # The most likely intercept is the one at which the mean risk equals the death rate.
-        shift = brentq(lambda shift: expit(logits + shift).mean() - label.mean(), -1e4, 1e4)
-        return cls(1.0, float(shift), "intercept")
+        return cls(1.0, shift_to_the_rate(logits, label, weight), "intercept")
 
     def log_odds(self, logits: np.ndarray) -> np.ndarray:
         return self.slope * logits + self.intercept

@@ -43,6 +43,8 @@ class Model(ABC):
     """The values that its paper searched."""
     is_random: ClassVar[bool] = True
     """If not, one fit stands for all the seeds of a fold."""
+    takes_weights: ClassVar[bool] = False
+    """If not, weighted examples reach it as a resample."""
     can_use_gpu: ClassVar[bool] = False
     """If so, it trains on `Fit.device`, and `to` moves it for scoring."""
 

@@ -33,6 +33,7 @@ def resample(train: Examples, method: Imbalance, seed: int) -> Examples:
     generator = torch.Generator().manual_seed(seed)
     if method in ("none", "weighted"):
         return train
+    train = train.unweighted(seed)
     if method == "balanced":
         return train.take(balanced_draw(train.label, generator))
     rarer = int(min(train.label.sum(), (1 - train.label).sum()))

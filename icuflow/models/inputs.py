@@ -8,6 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+# On average, in a resample by weight.
+_MOST_REPEATS = 3
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -173,13 +176,20 @@ class Examples:
     """Inputs with their targets. A subset copies its inputs only when they are asked for."""
 
     def __init__(
-        self, inputs: Any, label: Tensor, length_of_stay_days: Tensor, rows: Tensor | None = None
+        self,
+        inputs: Any,
+        label: Tensor,
+        length_of_stay_days: Tensor,
+        rows: Tensor | None = None,
+        weight: Tensor | None = None,
     ) -> None:
         self._all_inputs, self._rows = inputs, rows
         self.label = label
         """0 or 1. In a forecast [origin, target, horizon], NaN where none was measured."""
         self.length_of_stay_days = length_of_stay_days
         """NaN where unknown."""
+        self.weight = weight
+        """On the CPU. None if all count alike."""
 
     @cached_property
     def inputs(self) -> Any:
@@ -199,7 +209,24 @@ class Examples:
     def take(self, rows: Tensor) -> "Examples":
         among_all = rows if self._rows is None else self._rows[rows]
         targets = (self.label[rows], self.length_of_stay_days[rows])
-        return Examples(self._all_inputs, *targets, among_all)
+        weight = None if self.weight is None else self.weight[rows.cpu()]
+        return Examples(self._all_inputs, *targets, among_all, weight)
+
+    def repeats(self, generator: torch.Generator | None = None) -> Tensor:
+        """Each row about as often as its weight says. Unless weights are extreme, none is lost."""
+        if self.weight is None:
+            return torch.arange(len(self))
+        unit = max(self.weight.min().item(), self.weight.mean().item() / _MOST_REPEATS)
+        ends = (self.weight / unit).cumsum(0) + torch.rand((), generator=generator)
+        return torch.repeat_interleave(pad(ends.long(), (1, 0)).diff())
+
+    def unweighted(self, seed: int) -> "Examples":
+        """A resample, for what takes no weights."""
+        if self.weight is None:
+            return self
+        repeated = self.take(self.repeats(torch.Generator().manual_seed(seed)))
+        repeated.weight = None
+        return repeated
 
     def at_most(self, count: int, seed: int = 0) -> "Examples":
         """A random sample, if there are more than `count`."""
@@ -209,8 +236,8 @@ class Examples:
         return self.take(order[:count].sort().values)
 
     def with_inputs(self, inputs: Any) -> "Examples":
-        return Examples(inputs, self.label, self.length_of_stay_days)
+        return Examples(inputs, self.label, self.length_of_stay_days, weight=self.weight)
 
     def to(self, device: torch.device) -> "Examples":
         targets = (self.label.to(device), self.length_of_stay_days.to(device))
-        return Examples(self.inputs.to(device), *targets)
+        return Examples(self.inputs.to(device), *targets, weight=self.weight)

@@ -68,6 +68,8 @@ class Job:
             raise UserError(f"A worker cannot see {self.tensors}. All nodes need the workspace.")
         started, kind = time.monotonic(), self.model.load()
         train, validation = TensorFile(self.tensors, kind.representation).holding_out(self.fold)
+        train = train if kind.takes_weights else train.unweighted(self.seed)
+        validation = validation.unweighted(self.seed)
         checkpoint, progress = map(self.weights.with_suffix, (".checkpoint", ".progress"))
         verdicts = [False]
 

@@ -17,6 +17,7 @@ _STAYS_AT_ONCE = {"cpu": 128, "cuda": 1024}
 
 class Network(trainer.Trainable, Model):
     can_use_gpu = True
+    takes_weights = True
 
     def validation_scores(self, validation: Examples) -> dict[str, float]:
         return scores_of(self.predict(validation.inputs), validation.label)

@@ -28,7 +28,9 @@ class TensorFile:
         names = self.contents.keys() & {field.name for field in fields(kind)}
         inputs = kind(**{name: self.contents[name] for name in names})
         lengths = self.contents.get("length_of_stay_days", torch.full((len(inputs),), torch.nan))
-        self.all = Examples(inputs, self.contents["label"], lengths)
+        self.all = Examples(
+            inputs, self.contents["label"], lengths, weight=self.contents.get("weight")
+        )
         self.folds: np.ndarray = self.contents["fold"].numpy()
         """0 for validation patients, 1 to 4 for training patients, and -1 for the others."""
 

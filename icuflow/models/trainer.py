@@ -123,7 +123,10 @@ def _run_epoch(
     settings, device = network.settings, network.device
     weights, averages = list(network.parameters()), list(averaged.parameters())
     # Drawn on the CPU, the order does not depend on where the examples lie.
-    order = network.epoch_order(examples.label.cpu())[: settings.examples_per_epoch]
+    # Weights act through it, so that any loss follows them.
+    drawn = examples.repeats()
+    most = min(len(examples), settings.examples_per_epoch)
+    order = drawn[network.epoch_order(examples.label.cpu()[drawn])[:most]]
     batches = order.to(examples.label.device).split(settings.batch_size)
     count, losses = len(batches), []
     network.train()

@@ -7,6 +7,7 @@ import polars as pl
 
 from icuflow.errors import UserError
 from icuflow.pipeline import database
+from icuflow.pipeline.censoring import censoring_weights
 from icuflow.pipeline.schemas import EXAMPLES
 from icuflow.pipeline.small_cells import FEWEST, merged, shown
 from icuflow.pipeline.step_settings import Screening
@@ -75,12 +76,24 @@ def apply_rules(build: Build, candidates: pl.DataFrame, screening: Screening) ->
     attrition.write_parquet(build.out.with_stem("attrition"))
     excluded = screened.drop_nulls("exclusion").select(*screening["ids"], reason="exclusion")
     excluded.sort(screening["ids"]).write_parquet(build.out.with_stem("excluded"))
-    return screened.filter(pl.col("exclusion").is_null()).drop("exclusion")
+    return _weighted(screened, screening).drop("exclusion")
+
+
+def _weighted(screened: pl.DataFrame, screening: Screening) -> pl.DataFrame:
+    """Those that are kept. If the last rule is `censored`, they stand for those that it removed."""
+    kept, lost = screened.filter(pl.col("exclusion").is_null()), screening["rules"].get("censored")
+    if lost:
+        eligible = screened.filter(pl.col("exclusion").fill_null(lost) == lost)
+        is_lost = eligible["exclusion"].is_not_null().to_numpy()
+        followed = eligible["followed"].cast(pl.Float64).fill_null(0).clip(0).to_numpy()
+        kept = kept.with_columns(weight=censoring_weights(followed, is_lost))
+    return kept.drop("followed", strict=False)
 
 
 def publish_examples(build: Build, rows: pl.DataFrame, screening: Screening) -> Summary:
     """A column that is left out is empty. A person's stratum is then their highest label."""
     rows = rows.with_columns(source=pl.lit(screening["source"]))
+    rows = rows if "weight" in rows else rows.with_columns(weight=1.0)
     lacking = {name: kind for name, (kind, _) in EXAMPLES.columns.items() if name not in rows}
     rows = rows.with_columns(pl.lit(None, _TYPES[kind]).alias(n) for n, kind in lacking.items())
     if "stratum" in lacking:

@@ -120,6 +120,7 @@ EXAMPLES = Schema(
         "sex": _SEX,
         "unit_type": _UNIT,
         "label": ("integer", "0 or 1. Empty for a forecast, and for new patients"),
+        "weight": ("number", "1, unless it also stands for some who were lost to follow-up"),
         "length_of_stay_days": _LENGTH,
         "stratum": ("integer", "The same for all of a person's rows. Splits are balanced by it"),
     },

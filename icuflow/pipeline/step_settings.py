@@ -1,6 +1,6 @@
 """The groups of settings that plans hand to steps. Importing them loads no library."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 
 class Screening(TypedDict):
@@ -12,7 +12,8 @@ class Screening(TypedDict):
     ids: list[str]
     """The columns that name one."""
     rules: dict[str, str]
-    """In order: whom each removes. A candidate fails the rule `x` if its `fails_x` is true."""
+    """In order: whom each removes. A candidate fails the rule `x` if its `fails_x` is true.
+    A last rule `censored` needs the time that each was `followed`, and gives the others weights."""
     may_be_empty: bool
 
 
@@ -71,6 +72,10 @@ class Wording(TypedDict):
     inputs: str
     """With `{variables}` for their number."""
     warning: str | None
+    repeats: NotRequired[bool]
+    """Whether a person may have several examples."""
+    remarks: NotRequired[list[str]]
+    """Further sentences for the methods."""
 
 
 class Query(TypedDict):

@@ -8,7 +8,7 @@ import polars as pl
 
 from icuflow.errors import UserError
 from icuflow.pipeline import database
-from icuflow.store.step import Build
+from icuflow.store.step import Build, Summary
 
 _MISTAKES = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
 
@@ -32,6 +32,11 @@ def rows_by_stay(
             raise UserError(f"{setting}: {error}") from None
         except duckdb.PermissionException:
             raise UserError(f"{setting}: may read only the common tables, and no file.") from None
+
+
+def select_stays(build: Build, tables: dict[str, Path], query: str) -> Summary:
+    rows_by_stay(build, tables, "cohort_sql", query).write_parquet(build.out)
+    return Summary()
 
 
 def labels_by_stay(build: Build, tables: dict[str, Path], query: str) -> pl.DataFrame:

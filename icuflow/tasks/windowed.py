@@ -24,6 +24,11 @@ with unimported():
     from icuflow.pipeline.features.single_inputs import check_single_inputs
     from icuflow.pipeline.features.summary import build_summary
 
+CENSORING = (
+    "Anyone lost to follow-up before their outcome was known was left out, and the others were "
+    "weighted by the inverse of their chance of being followed, in fits and metrics."
+)
+
 
 class WindowedTask(TaskKind):
     OUTCOME: ClassVar[Outcome] = BINARY

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from pydantic import TypeAdapter, ValidationError
+from torch import Tensor
 
 from icuflow.errors import UserError
 from icuflow.models.catalog import Entry, Family
@@ -18,7 +19,7 @@ from icuflow.models.contract import Model
 from icuflow.models.devices import chosen_device
 from icuflow.models.inputs import Inputs
 from icuflow.models.tensor_file import TensorFile
-from icuflow.models.validation_metrics import scores_of
+from icuflow.models.validation_metrics import mean_error
 from icuflow.pipeline.profiles.profile import Profile
 from icuflow.pipeline.settings import explain, require_known
 from icuflow.pipeline.small_cells import FEWEST
@@ -157,11 +158,15 @@ class Bundle:
         return np.concatenate(rows), torch.cat(outputs).numpy()
 
 
-def held_out_figures(outputs: np.ndarray, label: np.ndarray, people: int) -> dict[str, float]:
+def held_out_figures(
+    outputs: np.ndarray, label: np.ndarray, people: int, weight: np.ndarray | Tensor | None = None
+) -> dict[str, float]:
     """There are none for so few patients that their number could be worked out."""
-    if (people if label.ndim > 1 else min(label.sum(), len(label) - label.sum())) < FEWEST:
+    if people < FEWEST or (label.ndim == 1 and min(label.sum(), (1 - label).sum()) < FEWEST):
         return {}
-    scores = scores_of(torch.tensor(outputs), torch.tensor(label))
     if label.ndim > 1:
-        return {"Mean absolute error, in standard deviations": scores["validation_loss"]}
-    return {"AUROC": scores["validation_auroc"]}
+        error = mean_error(torch.tensor(outputs), torch.tensor(label)).item()
+        return {"Mean absolute error, in standard deviations": error}
+    from sklearn.metrics import roc_auc_score  # it takes a second, which scoring need not wait for
+
+    return {"AUROC": float(roc_auc_score(label, outputs, sample_weight=weight))}

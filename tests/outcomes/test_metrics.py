@@ -19,7 +19,16 @@ from tests.studies import bare_build
 
 
 def predictions(label, risk):
-    return pl.DataFrame({"label": np.array(label, int), "prediction": risk, "threshold": 0.5})
+    rows = pl.DataFrame({"label": np.array(label, int), "prediction": risk, "threshold": 0.5})
+    return rows.with_columns(subject_id=pl.int_range(pl.len()), weight=1.0)
+
+
+def test_people_are_resampled_with_all_their_rows():
+    random = np.random.default_rng(0)
+    once = predictions(random.random(200) < 0.3, random.random(200))
+    found, expected = map(classification_metrics, (pl.concat([once] * 5), once))
+    for column in ("value", "low", "high", "patients", "positives"):
+        assert found[column].to_list() == pytest.approx(expected[column].to_list())
 
 
 def by_name(label, risk):
@@ -116,7 +125,7 @@ def analysed(tmp_path_factory):
         risks = dict.fromkeys(
             ["prediction", "uncalibrated", "temperature_only"], by_seed.mean(axis=1)
         )
-        rows = people.with_columns(**risks, by_seed=pl.Series(by_seed).arr.to_list())
+        rows = people.with_columns(**risks, weight=1.0, by_seed=pl.Series(by_seed).arr.to_list())
         parts.append(bootstrap.labelled(rows, model=model, source="s", split="test"))
     pl.concat(parts).write_parquet(folder / "predictions.parquet")
     analyse(

@@ -18,6 +18,7 @@ class LightGBMSettings(BoostingSettings):
 class LightGBM(Boosted):
     representation = "summary"
     title = "LightGBM"
+    takes_weights = True
     Settings = LightGBMSettings
     settings: LightGBMSettings
 
@@ -25,7 +26,7 @@ class LightGBM(Boosted):
         train = resample(train, self.settings.imbalance, fit.seed)
         fitting, stopping = ((part.inputs.flat(), part.label) for part in (train, validation))
         objective = {"objective": "binary", "is_unbalance": self.settings.imbalance == "weighted"}
-        return self.boost("logit", objective, fitting, stopping, fit)
+        return self.boost("logit", objective, fitting, stopping, fit, train.weight)
 
     def predict(self, inputs: Summaries) -> Tensor:
         return self.raw_score("logit", inputs.flat())

@@ -36,6 +36,7 @@ class Logistic(Model):
     title = "logistic regression"
     Settings = LogisticSettings
     is_random = False
+    takes_weights = True
 
     def __init__(self, settings: LogisticSettings, example: Summaries) -> None:
         self.settings = settings
@@ -64,7 +65,7 @@ class Logistic(Model):
         regression = LogisticRegression(max_iter=1000, warm_start=True, class_weight=weights)
         least_loss = np.inf
         for done, penalty in enumerate(self.settings.penalties, start=1):
-            regression.set_params(C=1 / penalty).fit(ranks, train.label.numpy())
+            regression.set_params(C=1 / penalty).fit(ranks, train.label.numpy(), train.weight)
             loss = log_loss(validation.label, regression.predict_proba(held_out), labels=[0, 1])
             if loss < least_loss:
                 least_loss = loss

@@ -6,7 +6,7 @@ import polars as pl
 
 from icuflow.outcomes.binary.calibration_table import calibration_table
 from icuflow.outcomes.binary.curves import curves_table, operating_points
-from icuflow.outcomes.binary.metrics import METRICS, classification_measure
+from icuflow.outcomes.binary.metrics import METRICS, RARER_OUTCOME, classification_measure
 from icuflow.pipeline.evaluation.analysis import Analysis
 
 
@@ -20,7 +20,7 @@ ANALYSIS = Analysis(
     classification_measure,
     METRICS,
     is_lower_better=False,
-    smallest_count=pl.min_horizontal(pl.col("label").sum(), (1 - pl.col("label")).sum()),
+    smallest_count=RARER_OUTCOME,
     has_a_row_each=True,
     own_tables=_own_tables,
 )

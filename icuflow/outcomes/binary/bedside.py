@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from icuflow.errors import UserError
 from icuflow.models.calibration import Calibration
-from icuflow.outcomes.binary.metrics import classification_metrics
+from icuflow.outcomes.binary.metrics import classification_metrics, label_and_weight
 from icuflow.outcomes.binary.scoring import with_risks
 from icuflow.pipeline import database, schemas
 from icuflow.pipeline.evaluation.bootstrap import labelled
@@ -83,7 +83,9 @@ def _can_rank(rows: pl.DataFrame) -> bool:
 
 
 def _auroc(rows: pl.DataFrame) -> float:
-    return float(roc_auc_score(rows["label"], rows["value"])) if _can_rank(rows) else 0.5
+    if not _can_rank(rows):
+        return 0.5
+    return float(roc_auc_score(rows["label"], rows["value"], sample_weight=rows["weight"]))
 
 
 def _scored(seen: pl.DataFrame, rows: pl.DataFrame, id_columns: list[str]) -> pl.DataFrame:
@@ -94,13 +96,14 @@ def _scored(seen: pl.DataFrame, rows: pl.DataFrame, id_columns: list[str]) -> pl
     def standardised(part: pl.DataFrame) -> np.ndarray:
         return (part["value"].to_numpy() - centre) / spread
 
-    line = Calibration.fit(standardised(train), train["label"].to_numpy())
-    calibration = Calibration.fit(line.log_odds(standardised(seen)), seen["label"].to_numpy())
+    line = Calibration.fit(standardised(train), *label_and_weight(train))
+    calibration = Calibration.fit(line.log_odds(standardised(seen)), *label_and_weight(seen))
     outputs = rows.select(
         "split",
         "example_id",
         *id_columns,
         "label",
+        "weight",
         logit=line.log_odds(standardised(rows)),
         seeds=pl.lit(None, pl.List(pl.Int64)),
         by_seed=pl.lit(None, pl.List(pl.Float64)),

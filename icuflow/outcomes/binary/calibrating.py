@@ -12,7 +12,9 @@ from icuflow.training.fitting import Calibrator
 
 
 def _fit(data: TensorFile, rows: np.ndarray, logits: np.ndarray) -> dict[str, Any]:
-    return asdict(Calibration.fit(logits, data.at(rows).label.numpy()))
+    held_out = data.at(rows)
+    weight = None if held_out.weight is None else held_out.weight.numpy()
+    return asdict(Calibration.fit(logits, held_out.label.numpy(), weight))
 
 
 def _why_unfit(train: Examples) -> str | None:

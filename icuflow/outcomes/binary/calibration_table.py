@@ -2,25 +2,27 @@
 
 import numpy as np
 import polars as pl
-from scipy.optimize import brentq
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
-from icuflow.outcomes.binary.metrics import error_measure
+from icuflow.models.calibration import shift_to_the_rate
+from icuflow.outcomes.binary.metrics import error_measure, label_and_weight
 from icuflow.pipeline.evaluation import bootstrap
 
 STAGES = {"before": "uncalibrated", "temperature": "temperature_only", "after": "prediction"}
 """The column of the predictions that holds each."""
 
 
-def line_measure(label: np.ndarray, risk: np.ndarray) -> bootstrap.Measure:
+def line_measure(
+    label: np.ndarray, risk: np.ndarray, weight: np.ndarray | None = None
+) -> bootstrap.Measure:
     """The slope of the outcome's log-odds on the predicted ones, and the intercept at slope 1.
 
     A resample's estimate is one Newton step from the sample's, which needs only weighted sums.
     """
     x = logit(np.clip(risk, 1e-12, 1 - 1e-12))
-    line = LogisticRegression(C=np.inf, tol=1e-8, max_iter=500).fit(x[:, None], label)
-    intercept = brentq(lambda shift: expit(x + shift).mean() - label.mean(), -100, 100)
+    line = LogisticRegression(C=np.inf, tol=1e-8, max_iter=500).fit(x[:, None], label, weight)
+    intercept = shift_to_the_rate(x, label, weight)
     fitted, shifted = line.predict_proba(x[:, None])[:, 1], expit(x + intercept)
     variance, residual = fitted * (1 - fitted), label - fitted
     for_slope = [variance, variance * x, variance * x**2, residual, residual * x]
@@ -37,10 +39,11 @@ def line_measure(label: np.ndarray, risk: np.ndarray) -> bootstrap.Measure:
 
 
 def calibration_table(predictions: pl.DataFrame) -> pl.DataFrame:
-    label, parts = predictions["label"].to_numpy(), []
+    (label, weight), parts = label_and_weight(predictions), []
     for stage, column in STAGES.items():
-        for make in (error_measure, line_measure):
-            values = bootstrap.resampled(make(label, predictions[column].to_numpy()), len(label))
+        risk = predictions[column].to_numpy()
+        for measure in (error_measure(label, risk), line_measure(label, risk, weight)):
+            values = bootstrap.resampled(*bootstrap.by_person(measure, predictions))
             metrics = bootstrap.with_intervals(values, "every patient has the same risk")
             parts.append(bootstrap.labelled(metrics, stage=stage))
     return pl.concat(parts)

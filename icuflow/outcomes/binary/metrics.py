@@ -10,6 +10,17 @@ METRICS = ("auroc", "auprc", "brier", "ece", "f1", "accuracy", "precision", "rec
 _ECE_BINS = 15
 
 
+def people_with(label: int) -> pl.Expr:
+    return pl.col("subject_id").filter(pl.col("label") == label).n_unique()
+
+
+RARER_OUTCOME = pl.min_horizontal(people_with(0), people_with(1))
+
+
+def label_and_weight(rows: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    return rows["label"].to_numpy(), rows["weight"].to_numpy()
+
+
 def _sums_by(kind: np.ndarray, kinds: int, terms: np.ndarray | float = 1.0) -> sparse.csc_array:
     """Times the weights, this adds up the terms of each kind of patient."""
     terms = np.broadcast_to(terms, len(kind))
@@ -29,7 +40,8 @@ def ranking_measure(label: np.ndarray, risk: np.ndarray) -> bootstrap.Measure:
         outranked = (hits * (false_alarms - tied / 2)).sum(axis=0)
         return {
             "auroc": 1 - outranked / (positives * false_alarms[-1]),
-            "auprc": (hits * found / np.maximum(found + false_alarms, 1)).sum(axis=0) / positives,
+            "auprc": (hits * found / np.maximum(found + false_alarms, 1e-9)).sum(axis=0)
+            / positives,
         }
 
     return measure
@@ -77,13 +89,13 @@ def classification_measure(predictions: pl.DataFrame) -> tuple[bootstrap.Measure
         found = {name: values for part in parts for name, values in part(weights).items()}
         return {name: found[name] for name in METRICS}
 
-    return measure, len(label)
+    return bootstrap.by_person(measure, predictions)
 
 
 def classification_metrics(predictions: pl.DataFrame) -> pl.DataFrame:
-    """From `label`, `prediction` and `threshold`."""
-    patients, positives = predictions.height, int(predictions["label"].sum())
-    rarer = min(positives, patients - positives)
+    """From `subject_id`, `label`, `weight`, `prediction` and `threshold`."""
+    patients = predictions["subject_id"].n_unique()
+    positives, rarer = predictions.select(people_with(1), rarer=RARER_OUTCOME).row(0)
     metrics = bootstrap.not_estimated(METRICS, "no patients")
     if patients:
         metrics = bootstrap.with_intervals(

@@ -1,5 +1,6 @@
 """What the page about a patient's risk shows, in clinical units."""
 
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -25,6 +26,7 @@ def about_patient(patient: Patient) -> dict[str, Any]:
     threshold, grid = patient.threshold, patient.grid
     assert grid
     variables, _ = read_scaler(patient.scaling, "events")
+    patient = replace(patient, rows=patient.rows.sort("predicted_at").tail(1))  # of their stays
     series = Series.read(patient.values, patient.rows, variables)
     file = cache(lambda kind: TensorFile(patient.tensors[kind], kind))
     row, measured = patient.rows[0, "row"], torch.from_numpy(series.variable).long()

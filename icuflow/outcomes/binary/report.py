@@ -14,6 +14,8 @@ def _performance(results: Results, source: str) -> Blocks:
         return []
     cases = results.people(source, "outcome", "yes")
     counts = f"{results.people(source)} patients, {cases} with the outcome. " if cases else ""
+    if counts and results.wording.get("repeats"):
+        counts = f"{results.people(source)} patients, with all their stays. "
     blocks: Blocks = [
         wide(
             f"{source}-models",

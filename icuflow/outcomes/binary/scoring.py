@@ -13,7 +13,7 @@ from icuflow.models.blending import blend_weights
 from icuflow.models.calibration import Calibration
 from icuflow.models.inputs import Inputs
 from icuflow.models.tensor_file import TensorFile
-from icuflow.outcomes.binary.metrics import classification_metrics
+from icuflow.outcomes.binary.metrics import classification_metrics, label_and_weight
 from icuflow.pipeline.evaluation.bootstrap import labelled
 from icuflow.pipeline.evaluation.results import beside
 from icuflow.training.bundle import Bundle, held_out_figures
@@ -48,7 +48,8 @@ class _Risks(Scorer):
     ) -> dict[str, pl.DataFrame]:
         """A validation patient is scored only by the seeds that were not trained on them."""
         calibration = Calibration(**model.calibration)
-        labels = pl.DataFrame({"label": data.all.label.numpy().astype("i1")}).with_row_index("row")
+        labels = pl.read_parquet(examples, columns=["label", "weight"], glob=False)
+        labels = labels.cast({"label": pl.Int8}).with_row_index("row")
         logits = np.empty((0, len(model.seeds)))
         if len(rows := data.rows(splits[-1])):
             logits = model.predict(data.at(rows).inputs)
@@ -70,10 +71,12 @@ class _Risks(Scorer):
     def blend(self, bundles: dict[str, Path], scores: dict[str, Path]) -> Blend:
         """A weighted mean of the members' calibrated log-odds, calibrated again."""
         members = [pl.read_parquet(beside(scores[n], "held_out"), glob=False) for n in bundles]
-        each, label = _side_by_side(members), members[0]["label"].to_numpy()
-        weights = blend_weights(each, label)
-        calibration = Calibration.fit(each @ weights, label)
-        figures = held_out_figures(each @ weights, label, len(label))
+        each, (label, weight) = _side_by_side(members), label_and_weight(members[0])
+        weights = blend_weights(each, label, weight)
+        calibration = Calibration.fit(each @ weights, label, weight)
+        figures = held_out_figures(
+            each @ weights, label, members[0]["subject_id"].n_unique(), weight
+        )
         return Blend(
             dict(zip(bundles, weights.tolist(), strict=True)), asdict(calibration), figures
         )

@@ -29,6 +29,16 @@ def _weights(patients: int) -> list[np.ndarray]:
     return [counts[start : start + at_once].T.copy() for start in range(0, RESAMPLES, at_once)]
 
 
+def by_person(measure: Measure, rows: pl.DataFrame) -> tuple[Measure, int]:
+    """From a measure of weighted rows to one of people, who are resampled with all their rows."""
+    ids, weight = rows["subject_id"], rows["weight"].to_numpy()[:, None]
+    people = ids.unique(maintain_order=True)
+    if len(people) == len(ids) and (weight == 1).all():
+        return measure, len(people)
+    person = ids.replace_strict(people, pl.int_range(len(people), eager=True)).to_numpy()
+    return lambda counts: measure(counts[person] * weight), len(people)
+
+
 def observed(measure: Measure, patients: int) -> dict[str, np.ndarray]:
     with np.errstate(divide="ignore", invalid="ignore"):
         return measure(np.ones((patients, 1)))

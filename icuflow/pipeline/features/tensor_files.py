@@ -40,6 +40,8 @@ def tensors_of(rows: pl.DataFrame, static: dict[str, np.ndarray], **contents: An
     }
     for name, kind in _BY_ROW.items():
         contents.setdefault(name, rows[name].to_numpy().astype(kind))
+    if "weight" in rows and (rows["weight"] != 1).any():
+        contents["weight"] = rows["weight"].to_numpy().astype("f8")
     if not rows["stay_id"].has_nulls():
         contents["stay_id"] = rows["stay_id"].to_numpy().astype("i8")
     return {name: _as_tensor(value) for name, value in contents.items()}

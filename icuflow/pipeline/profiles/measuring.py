@@ -96,11 +96,12 @@ def fit_profile(
         unit = units.get(name, source.stated.get(name))
         inputs[name] = Input(unit, coverage, _usual(variables[name], means), weight)
     cases, size = int(people["label"].sum()), people.height
+    share_of_cases = float(np.average(people["label"].fill_null(0), weights=people["weight"]))
     profile = Profile(
         _population(pl.read_parquet(partition, glob=False), people["age"], fitted["static"]["age"]),
         inputs,
         people=size // 10 * 10 if size >= FEWEST else None,
-        outcome_share=round(cases / size, 2) if min(cases, size - cases) >= FEWEST else None,
+        outcome_share=round(share_of_cases, 2) if min(cases, size - cases) >= FEWEST else None,
         least_weight=round(np.quantile(measured.weight(weights), _SPARSEST) / 2, 3),
         fewest_steps=int(np.quantile(measured.steps, _SPARSEST) / 2) if width else 0,
         states=tuple(name for name in states if name in variables),

@@ -54,6 +54,7 @@ def methods(
         f"They were divided by {how} into {_series(sizes)}.",
         f"The inputs were {wording['inputs'].format(variables=variables)}, "
         "each used only if it was known at the prediction time.",
+        *wording.get("remarks", ()),
         "Z-scores and chained imputation were fitted on the training patients, and values past "
         f"their 1st and 99th percentiles were {_EXTREMES[task['scaling_rule']]}.",
         f"We fitted {_series(fitted)}, and averaged each over the seeds {_series(task['seeds'])}."

@@ -1,5 +1,5 @@
 -- One row per example and state, with its value at the prediction time if that is known.
-SELECT example_id, examples.subject_id, examples.stay_id, split, label, concept,
+SELECT example_id, examples.subject_id, examples.stay_id, split, label, weight, concept,
     max((known_at, time, events.value))[3] AS value
 FROM events
 JOIN examples USING (subject_id)

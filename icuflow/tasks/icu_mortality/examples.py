@@ -23,11 +23,6 @@ def candidate_stays(build: Build, tables: dict[str, Path], criteria: Criteria) -
         return database.rows_of(db, candidates_of(criteria))
 
 
-def select_stays(build: Build, tables: dict[str, Path], query: str) -> Summary:
-    user_sql.rows_by_stay(build, tables, "cohort_sql", query).write_parquet(build.out)
-    return Summary()
-
-
 def build_stays(
     build: Build,
     tables: dict[str, Path],

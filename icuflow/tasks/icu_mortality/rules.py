@@ -19,6 +19,7 @@ class Criteria(TypedDict):
     min_age: float
     takes_open_stays: bool
     states: list[str]
+    takes_later_stays: bool
     outcome: str
     cohort_sql: str | None
     label_sql: str | None
@@ -48,7 +49,9 @@ def rules_of(criteria: Criteria, has_labels: bool = True) -> dict[str, str]:
     rules = {
         "step_down": "a step-down stay",
         "not_chosen": criteria["cohort_sql"] and "not selected by cohort_sql",
-        "not_first": has_labels and "not the person's first ICU stay",
+        "not_first": has_labels
+        and not criteria["takes_later_stays"]
+        and "not the person's first ICU stay",
         "age_unknown": "age unknown",
         "too_young": f"younger than {criteria['min_age']:g} (min_age)",
         "bad_times": "admission or discharge time missing or reversed",

@@ -7,19 +7,17 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, computed_field, model_validator
 
 from icuflow.errors import UserError
-from icuflow.pipeline.schemas import COMMON_TABLES, ESTIMATE
-from icuflow.pipeline.settings import MOST_STEPS
-from icuflow.pipeline.step_settings import Gate, Grid, Query, Wording
+from icuflow.pipeline.schemas import ESTIMATE
+from icuflow.pipeline.step_settings import Gate, Query, Wording
 from icuflow.store.schema import Schema
 from icuflow.store.step import Step, call, paths
 from icuflow.store.wiring import unimported
+from icuflow.tasks.icu import IcuTask, tables_of
 from icuflow.tasks.icu_mortality.rules import Criteria, candidates_of, rules_of
 from icuflow.tasks.planner import PlannedSource, Prepared, TaskPlanner
-from icuflow.tasks.settings import Names
-from icuflow.tasks.windowed import WindowedTask
 
 with unimported():
-    from icuflow.tasks.icu_mortality.examples import build_stays, select_stays
+    from icuflow.tasks.icu_mortality.examples import build_stays
     from icuflow.tasks.icu_mortality.leakage_audit import audit_leakage
     from icuflow.tasks.icu_mortality.leakage_section import leakage_section
 
@@ -50,28 +48,15 @@ LEAKAGE = Schema(
 )
 
 
-class MortalityTask(WindowedTask):
-    # In the ICU creatinine is unstable, so eGFR would only repeat it.
-    UNUSUAL_CONCEPTS: ClassVar = ("egfr",)
-    TAKES_FORMULAS: ClassVar = True
-    COMPARATORS: ClassVar = {
-        **{name: name for name in ("sofa", "saps2", "oasis", "news2")},
-        "apache": "apache_risk",
-    }
+class MortalityTask(IcuTask):
     LABEL_SETTINGS: ClassVar = ("label_sql", "shortest_stay_hours")
-    SELECTION: ClassVar = "cohort_sql"
 
     kind: Literal["icu-mortality"]
-    models: Names = Field(("logistic", "lightgbm", "coi", "chirp", "mtand"), min_length=1)
-    window_hours: int = Field(48, ge=1, le=336)
     look_back_hours: float = Field(6, ge=0, le=336)
-    bin_hours: float = Field(1, ge=0.25)
     cohort: Literal["in-unit", "coi-paper"] = "in-unit"
     min_stay_hours: int | None = Field(None, ge=0, le=10_000)
     outcome: Literal["hospital", "icu", "30-day"] = "hospital"
-    cohort_sql: str | None = None
     label_sql: str | None = None
-    unit_type: bool = True
 
     @model_validator(mode="before")
     @classmethod
@@ -82,8 +67,6 @@ class MortalityTask(WindowedTask):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if abs(self.steps * self.bin_hours - self.window_hours) > 1e-9 or self.steps > MOST_STEPS:
-            raise ValueError(f"bin_hours must divide window_hours into at most {MOST_STEPS} steps")
         if self.cohort == "coi-paper" and self.min_stay_hours:
             raise ValueError("the cohort 'coi-paper' has no min_stay_hours")
         if self.label_sql and self.outcome != "hospital":
@@ -93,10 +76,6 @@ class MortalityTask(WindowedTask):
     @property
     def follows_a_paper(self) -> bool:
         return self.cohort == "coi-paper" or super().follows_a_paper
-
-    @property
-    def steps(self) -> int:
-        return round(self.window_hours / self.bin_hours)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -110,27 +89,12 @@ class MortalityTask(WindowedTask):
         return quoted - {*(self.concepts or ()), *self.trusted_inputs}
 
     @property
-    def further_tables(self) -> set[str]:
-        queries = f"{self.cohort_sql} {self.label_sql}".lower()
-        return set(re.findall(r"\w+", queries)) & set(COMMON_TABLES)
-
-    @property
-    def categories(self) -> list[str]:
-        return ["sex", "unit_type"] if self.unit_type else ["sex"]
+    def own_queries(self) -> list[str | None]:
+        return [self.cohort_sql, self.label_sql]
 
     @property
     def may_leak(self) -> bool:
         return self.cohort == "coi-paper"
-
-    def grid(self) -> Grid:
-        return Grid(
-            stem="hourly",
-            key="stay_id",
-            unit="hour",
-            length=self.window_hours,
-            width=self.bin_hours,
-            steps=self.steps,
-        )
 
     def gate(self, planner: TaskPlanner, source: PlannedSource) -> Gate:
         return super().gate(planner, source) | {"look_back_hours": self.look_back_hours}
@@ -144,12 +108,12 @@ class MortalityTask(WindowedTask):
             source, "ICU stays", self.ID_COLUMNS, rules_of(criteria, source.has_labels)
         )
         further = self.further_tables if source.has_labels else set()
-        tables = _tables(source, *further, *["events"] * criteria["takes_open_stays"])
+        tables = tables_of(source, *further, *["events"] * criteria["takes_open_stays"])
         return planner.examples(
             source,
-            "People at their first ICU stay, alive and in the unit when the window ends."
+            f"People{self.which_stays}, alive and in the unit when the window ends."
             if self.shortest_stay_hours >= self.window_hours
-            else "People at their first ICU stay, which may end within the window.",
+            else f"People{self.which_stays}, which may end within the window.",
             call(
                 build_stays,
                 tables=paths(tables),
@@ -163,14 +127,14 @@ class MortalityTask(WindowedTask):
     def prepare(self, planner: TaskPlanner) -> Prepared:
         source, prepared = planner.sources[0], super().prepare(planner)
         if not source.has_labels:
-            return replace(prepared, selection=self._selection(planner, source))
+            return replace(prepared, selection=self.selection(planner, source))
         audit = planner.step(
             "evaluation/leakage.parquet",
             "What the length of a record gives away, in our cohort and among all first stays.",
             call(
                 audit_leakage,
-                tables=paths(_tables(source, "events", *self.further_tables)),
-                criteria=self._criteria(planner, source),
+                tables=paths(tables_of(source, "events", *self.further_tables)),
+                criteria=self._criteria(planner, source) | {"takes_later_stays": False},
                 gate=self.gate(planner, source),
                 choice=planner.choice(source),
             ),
@@ -188,13 +152,6 @@ class MortalityTask(WindowedTask):
     def candidates(self, planner: TaskPlanner, source: PlannedSource) -> Query:
         return candidates_of(self._criteria(planner, source))
 
-    def _selection(self, planner: TaskPlanner, source: PlannedSource) -> Step | None:
-        if not self.cohort_sql:
-            return None
-        tables = paths(_tables(source, *self.further_tables))
-        does = call(select_stays, tables=tables, query=self.cohort_sql)
-        return planner.step("selected.parquet", "The stays that `cohort_sql` takes.", does)
-
     def _criteria(self, planner: TaskPlanner, source: PlannedSource) -> Criteria:
         hours = self.shortest_stay_hours
         takes_open_stays = not source.has_labels or source.settings.traits.may_lack_outtime
@@ -205,6 +162,7 @@ class MortalityTask(WindowedTask):
             min_age=planner.min_age(source),
             takes_open_stays=takes_open_stays,
             states=source.states * takes_open_stays,
+            takes_later_stays=self.stays == "all",
             outcome=self.outcome,
             cohort_sql=self.cohort_sql if source.has_labels else None,
             label_sql=self.label_sql,
@@ -213,16 +171,16 @@ class MortalityTask(WindowedTask):
     def wording(self) -> Wording:
         outcome = "The study's own label" if self.label_sql else _OUTCOMES[self.outcome]
         hours, window = self.shortest_stay_hours, self.window_hours
-        chosen = " among those that a query selected" if self.cohort_sql else ""
+        stay = "the first ICU stay" if self.stays == "first" else "an ICU stay"
         staying = f", alive and in the unit at hour {hours}" if hours else ", however short"
         span = f"the first {window} hours, in steps of {self.bin_hours:g} h"
         if self.look_back_hours:
             span += f", and the {self.look_back_hours:g} hours before admission"
         return Wording(
-            question=f"{outcome}, predicted at hour {window} of the first ICU stay",
-            cohort=f" at their first ICU stay{chosen}{staying}",
-            inputs=f"age, sex{', the type of unit' * self.unit_type} "
-            f"and {{variables}} variables over {span}",
+            question=f"{outcome}, predicted at hour {window} of {stay}",
+            cohort=self.which_stays + staying,
+            inputs=self.inputs_over(span),
+            repeats=self.stays == "all",
             warning=_WARNING if hours < window else None,
         )
 
@@ -232,10 +190,6 @@ class MortalityTask(WindowedTask):
         inputs = list(scaling["events"]) if "egfr" in scaling["events"] else None
         changes = {"look_back_hours": 0, "concepts": settings["concepts"] or inputs}
         return super().as_in_format_1(settings, scaling) | changes
-
-
-def _tables(source: PlannedSource, *further: str) -> dict[str, Step]:
-    return {name: x for name, x in source.tables.items() if name in ("patients", "stays", *further)}
 
 
 KIND = MortalityTask

@@ -2,8 +2,9 @@
 -- The visits start at an adult's first measurement after CKD or a risk factor is known.
 -- The label is kidney failure within the horizon after the last visit. A negative needs a death
 -- without failure, or evidence of follow-up to the horizon's end: the user's own, or else a later
--- measurement or diagnosis. Where failure is read from codes, so is KDIGO's stage 5: an eGFR under
--- 15 for 90 days with none above it between, dated when that is seen.
+-- measurement or diagnosis. Anyone else is censored after the days that they were `followed`.
+-- Where failure is read from codes, so is KDIGO's stage 5: an eGFR under 15 for 90 days with none
+-- above it between, dated when that is seen.
 -- A new patient's record need only reach the last visit.
 WITH eligible_days AS (
     SELECT subject_id, day, age
@@ -98,5 +99,10 @@ SELECT
     died_on <= predicted_on AS fails_died,
     visits_made < $min_visits AS fails_few_visits,
     greatest(last_measured, last_coded, followed_to) <= predicted_on - $days_per_visit::INTEGER AS fails_too_recent,
-    label = 0 AND (followed_to >= horizon_end OR died_on <= horizon_end) IS NOT true AS fails_short_follow_up
+    label = 0 AND (followed_to >= horizon_end OR died_on <= horizon_end) IS NOT true AS fails_censored,
+    CASE
+        WHEN fails_censored THEN coalesce(followed_to, predicted_on)
+        WHEN label = 1 THEN failed_on
+        ELSE least(died_on, horizon_end)
+    END - predicted_on AS followed
 FROM followed

@@ -12,7 +12,7 @@ from icuflow.store.wiring import unimported
 from icuflow.tasks import kidney
 from icuflow.tasks.planner import PlannedSource, Prepared, TaskPlanner
 from icuflow.tasks.settings import Days, Names
-from icuflow.tasks.windowed import WindowedTask
+from icuflow.tasks.windowed import CENSORING, WindowedTask
 
 with unimported():
     from icuflow.pipeline.examples import build_examples
@@ -60,7 +60,7 @@ class FailureTask(WindowedTask):
             "few_visits": f"measured at fewer than {self.min_visits} visits (min_visits)",
         }
         if source.has_labels:
-            rules["short_follow_up"] = (
+            rules["censored"] = (
                 "outcome unknown, or follow-up ends before the horizon (horizon_days)"
             )
         else:
@@ -118,6 +118,7 @@ class FailureTask(WindowedTask):
             inputs=f"age, sex and {{variables}} variables over {visits} "
             f"of {self.days_per_visit} days",
             warning=None,
+            remarks=[CENSORING],
         )
 
     @classmethod
