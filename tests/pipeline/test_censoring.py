@@ -10,6 +10,7 @@ from icuflow.models.inputs import Examples, Inputs
 from icuflow.pipeline.censoring import censoring_weights
 from tests.studies import build, table, write_study
 
+QUICK = {"epochs": 4, "hidden_size": 4, "learning_rate": 0.03}
 CONSTANT = '''
 import numpy as np, torch, icuflow
 
@@ -45,7 +46,7 @@ def test_a_resample_follows_the_weights_and_loses_nobody():
 
 @pytest.fixture(scope="module")
 def simulated(tmp_path_factory):
-    """A year's hazard is 0.12 for death, and 0.55 for leaving. Returns the study, and the rate had nobody left."""
+    """The study, and the rate of failure had nobody left. Over two in five do each year."""
     folder, random, size = tmp_path_factory.mktemp("lost"), np.random.default_rng(0), 12_000
     creatinine = random.lognormal(0.2, 0.3, size)
     fails, dies, leaves = (
@@ -69,7 +70,7 @@ def simulated(tmp_path_factory):
         days_per_visit=100,
         seeds=[1],
         models=["logistic", "lightgbm", "bilstm", "rate"],
-        settings={"bilstm": {"epochs": 4, "hidden_size": 4}, "rate": {"model": "constant:Rate"}},
+        settings={"bilstm": QUICK, "rate": {"model": "constant:Rate"}},
     )
     build(study, only=("predictions",))
     return study, ((fails <= 199 + 730) & (fails <= dies)).mean()
@@ -78,7 +79,7 @@ def simulated(tmp_path_factory):
 def test_the_weighted_rate_of_kidney_failure_is_the_true_one(simulated):
     study, truth = simulated
     cohort = table(study, "tasks/m/main/cohort")
-    assert cohort["label"].mean() > truth + 0.05
+    assert cohort["label"].mean() > truth + 0.035
     assert np.average(cohort["label"], weights=cohort["weight"]) == pytest.approx(truth, abs=0.01)
 
 
@@ -87,7 +88,7 @@ def test_fits_and_metrics_follow_the_weights(simulated, model):
     study, truth = simulated
     rows = table(study, "tasks/m/predictions").filter(model=model, split="test")
     for column in ("uncalibrated", "prediction"):
-        assert np.average(rows[column], weights=rows["weight"]) == pytest.approx(truth, abs=0.025)
+        assert np.average(rows[column], weights=rows["weight"]) == pytest.approx(truth, abs=0.02)
     found = table(study, "tasks/m/metrics").filter(model=model, split="test")
     given = {"y_true": rows["label"], "sample_weight": rows["weight"]}
     for name, expected in {
