@@ -1,11 +1,10 @@
 """A task's tensors and graphs, for users' own code."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from icuflow.errors import UserError
@@ -15,6 +14,8 @@ from icuflow.workflow.plan import Plan
 
 if TYPE_CHECKING:
     from icuflow.models.pyg import StayGraphs
+
+_MOST_CELLS = 10**9
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class HourlyTensors:
     static: Tensor
     label: Tensor
     stay_id: Tensor
+    hour: Tensor | None
+    """For an hourly task, where each row is a window, the hour at which it ends."""
     variables: list[str]
     static_names: list[str]
 
@@ -36,9 +39,20 @@ def load_hourly(
 ) -> HourlyTensors:
     """By default: the study's one task about stays, its training source, and all splits."""
     data, rows = _load(study, task, source, split, "hourly")
-    chosen = {field.name: data.contents[field.name] for field in fields(HourlyTensors)}
-    chosen |= {name: value[rows] for name, value in chosen.items() if torch.is_tensor(value)}
-    return HourlyTensors(**chosen)
+    chosen, contents = data.at(rows), data.contents
+    if chosen.is_view and len(rows) * chosen.first().values.numel() > _MOST_CELLS:
+        raise UserError(
+            f"These {len(rows):,} windows are over the limit of {_MOST_CELLS:,} cells. "
+            "Name a split, or raise the task's every_hours."
+        )
+    return HourlyTensors(
+        **vars(chosen.inputs),
+        label=chosen.label,
+        stay_id=contents["stay_id"][rows],
+        hour=contents["hour"][rows] if chosen.is_view else None,
+        variables=contents["variables"],
+        static_names=contents["static_names"],
+    )
 
 
 def load_graphs(

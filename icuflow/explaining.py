@@ -47,6 +47,7 @@ def explain(
         workspace.path(prepared.fitted["scaling"]),
         {name: concept.unit for name, concept in plan.study.concepts.items()},
         next(planned.states for planned in models.planner.sources if planned.name == source),
+        [name for name, x in plan.study.concepts.items() if x.state == "treatment"],
         prepared.grid,
         threshold,
         origin,

@@ -78,7 +78,7 @@ def bare_build(out):
 
 
 def assert_same_scores(expected, scores, tolerance=1e-5):
-    keys = [key for key in ("stay_id", "origin", "target", "horizon_days") if key in scores]
+    keys = [key for key in ("stay_id", "hour", "origin", "target", "horizon_days") if key in scores]
     as_text = pl.col("subject_id").cast(pl.String)
     both = expected.with_columns(as_text).join(
         scores.with_columns(as_text), on=["subject_id", *keys]

@@ -14,7 +14,7 @@ from icuflow.pipeline.report.spreadsheets import as_text
 from icuflow.predicting.model import load_model
 
 # All the columns that either file can have, by which one from an earlier call is known.
-_IDS = {"subject_id", "stay_id", "origin", "predicted_at", "predicted_on"}
+_IDS = {"subject_id", "stay_id", "hour", "origin", "predicted_at", "predicted_on"}
 _SCORES = {"is_above_threshold", "caution", "target", "horizon_days", "last_value", "low", "high"}
 
 

@@ -28,12 +28,17 @@ class Calibration:
     temperature: float = 1.0
     """Fitted with no intercept, and only reported."""
     threshold: float = 0.5
-    """The risk from which a patient is called positive: the one with the best F1."""
+    """The risk from which a patient is called positive: the one with the best F1, or utility."""
 
     @classmethod
     def fit(
-        cls, logits: np.ndarray, label: np.ndarray, weight: np.ndarray | None = None
+        cls,
+        logits: np.ndarray,
+        label: np.ndarray,
+        weight: np.ndarray | None = None,
+        gain: np.ndarray | None = None,
     ) -> "Calibration":
+        """`gain` is what an alarm at each example would earn over silence."""
         if len(np.unique(label)) < 2:
             return cls()
         line = cls._fit_line(logits, label, weight)
@@ -43,6 +48,9 @@ class Calibration:
             label, line.risk(logits), sample_weight=weight
         )
         best = (precision * recall / np.maximum(precision + recall, 1e-12))[:-1].argmax()
+        if gain is not None:
+            risks, place = np.unique(line.risk(logits), return_inverse=True)
+            best = np.bincount(place, gain)[::-1].cumsum()[::-1].argmax()
         return replace(
             line,
             temperature=float(1 / alone.coef_[0, 0]) if alone.coef_[0, 0] > 0 else 1.0,

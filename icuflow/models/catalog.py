@@ -14,7 +14,10 @@ if TYPE_CHECKING:
     from icuflow.models.contract import Model
 
 Family = Literal["classifiers", "forecasters"]
-_REPRESENTATIONS = {"classifiers": ("summary", "hourly", "graphs"), "forecasters": ("daily",)}
+_REPRESENTATIONS = {
+    "classifiers": ("summary", "hourly", "graphs", "history"),
+    "forecasters": ("daily",),
+}
 _DECLARED = ("representation", "title", "is_explained", "EXPERIMENTS", "USUAL")
 
 

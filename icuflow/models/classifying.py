@@ -1,7 +1,8 @@
 """The base of the classifying networks: a subclass gives its layers, and logits from `forward`."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -48,6 +49,16 @@ class ClassifierSettings(TrainingSettings):
 class Classifier(Network):
     settings: ClassifierSettings
     positive_weight: Tensor | None = None
+    windows_per_epoch: ClassVar[int] = 20_000
+    """Of an hourly task, unless `examples_per_epoch` is set."""
+
+    @classmethod
+    def design(
+        cls, settings: Any, train: Examples, try_out: Callable[[Any], Curve]
+    ) -> tuple[Any, dict[str, Any]]:
+        if train.is_view and settings.examples_per_epoch == TrainingSettings.examples_per_epoch:
+            settings = replace(settings, examples_per_epoch=cls.windows_per_epoch)
+        return settings, {}
 
     def fit(self, train: Examples, validation: Examples, fit: Fit) -> Curve:
         if self.settings.imbalance == "weighted":

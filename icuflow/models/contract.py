@@ -35,7 +35,7 @@ class NoSettings:
 
 class Model(ABC):
     representation: ClassVar[str]
-    """"summary", "hourly", "graphs" or "daily", as a literal: the catalog reads it unimported."""
+    """"summary", "hourly", "graphs", "history" or "daily". The catalog reads it unimported."""
     Settings: ClassVar[type[Any]] = NoSettings
     """A frozen dataclass with a default for every field."""
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
@@ -45,6 +45,8 @@ class Model(ABC):
     """If not, one fit stands for all the seeds of a fold."""
     takes_weights: ClassVar[bool] = False
     """If not, weighted examples reach it as a resample."""
+    sample_megabytes: ClassVar[float | None] = 60
+    """It is fitted to a sample this large of an hourly task's windows. None if it takes batches."""
     can_use_gpu: ClassVar[bool] = False
     """If so, it trains on `Fit.device`, and `to` moves it for scoring."""
 

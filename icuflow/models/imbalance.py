@@ -16,6 +16,7 @@ GraphImbalance = Literal["none", "weighted", "balanced"]
 FlatImbalance = Literal[GraphImbalance, "smote", "adasyn", "enn", "smote_enn"]
 
 _NEIGHBOURS = 5
+_SAMPLE_MEGABYTES = 60
 
 
 def positive_weight(label: Tensor) -> Tensor:
@@ -33,7 +34,7 @@ def resample(train: Examples, method: Imbalance, seed: int) -> Examples:
     generator = torch.Generator().manual_seed(seed)
     if method in ("none", "weighted"):
         return train
-    train = train.unweighted(seed)
+    train = train.within(_SAMPLE_MEGABYTES, seed).unweighted(seed)
     if method == "balanced":
         return train.take(balanced_draw(train.label, generator))
     rarer = int(min(train.label.sum(), (1 - train.label).sum()))

@@ -1,5 +1,7 @@
 """The representations as models see them. Targets travel apart, so no model can take one in."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,6 +12,7 @@ from torch.nn.functional import pad
 
 # On average, in a resample by weight.
 _MOST_REPEATS = 3
+_PROBED = 64
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,10 @@ class Inputs:
     def without(self, variables: Tensor) -> Self:
         """As if each stay had never had one variable measured."""
         raise NotImplementedError
+
+    def parts(self) -> "Iterator[Inputs]":
+        """In pieces that fit in memory."""
+        yield self
 
     def first(self) -> Self:
         return self.take(torch.tensor([0]))
@@ -142,6 +149,27 @@ class Graphs(Inputs):
     def with_nodes(self, is_kept: Tensor) -> Self:
         return self._of_nodes(is_kept.nonzero()[:, 0], offsets_of(is_kept)[self.node_offsets])
 
+    def with_values(self, values: Tensor) -> Self:
+        """The graphs that other values would give. Unlike the pipeline's, these have gradients."""
+        node, counts = self.node_of_edge, self.edge_offsets.diff()
+
+        def by_node(terms: Tensor, how: str) -> Tensor:
+            return terms.new_zeros(len(counts)).scatter_reduce(
+                0, node, terms, how, include_self=False
+            )
+
+        mean = by_node(values, "mean")
+        std = (by_node((values - mean[node]).square(), "mean") + 1e-12).sqrt()
+        last, extremes = (
+            values[self.edge_offsets[1:] - 1],
+            (by_node(values, m) for m in ("amin", "amax")),
+        )
+        return replace(
+            self,
+            node_features=torch.stack([last, mean, std, *extremes, counts.log1p()], dim=1),
+            edge_features=torch.stack([self.edge_features[:, 0], values], dim=1),
+        )
+
     def _of_nodes(self, nodes: Tensor, node_offsets: Tensor) -> Self:
         edges, edge_offsets = _members(self.edge_offsets, nodes)
         return replace(
@@ -196,8 +224,37 @@ class Examples:
         return self._all_inputs if self._rows is None else self._all_inputs.take(self._rows)
 
     @property
-    def most_bytes(self) -> int:
-        return int(self._all_inputs.bytes)
+    def is_view(self) -> bool:
+        """If so, all its `inputs` together may not fit in memory."""
+        return hasattr(self._all_inputs, "cut")
+
+    @property
+    def for_scoring(self) -> Any:
+        """The inputs, to be taken in `parts`."""
+        is_uncut = self.is_view and self._rows is not None
+        return self._all_inputs.only(self._rows) if is_uncut else self.inputs
+
+    @property
+    def most_bytes(self) -> float:
+        return math.inf if self.is_view else self._all_inputs.bytes
+
+    def within(self, megabytes: float, seed: int, keeps_cases: bool = False) -> "Examples":
+        """Of a view, a sample of about that size. It may favour the cases, and weigh them less."""
+        if not self.is_view or not len(self):
+            return self
+        probe = self.at_most(_PROBED)
+        count = max(1, int(megabytes * 1e6 * len(probe) / probe.inputs.bytes))
+        if count >= len(self) or not keeps_cases:
+            return self.at_most(count, seed)
+        cases = self.label.double().sum().clamp(min=1)
+        of_case = (count / 2 / cases).clamp(max=1)
+        of_other = (count - of_case * cases) / (len(self) - cases).clamp(min=1)
+        chance = torch.where(self.label == 1, of_case, of_other.clamp(max=1))
+        draws = torch.rand(len(self), generator=torch.Generator().manual_seed(seed))
+        sample = self.take(rows := (draws < chance).nonzero()[:, 0])
+        weight = (1 if sample.weight is None else sample.weight) / chance[rows]
+        sample.weight = weight / weight.mean()
+        return sample
 
     def __len__(self) -> int:
         return len(self.label)

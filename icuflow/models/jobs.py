@@ -19,6 +19,8 @@ from icuflow.models.devices import chosen_device
 from icuflow.models.tensor_file import TensorFile
 from icuflow.models.validation_metrics import scores_of
 
+_VALIDATION_MEGABYTES = 120
+
 
 @contextmanager
 def _without_denormals() -> Iterator[None]:
@@ -68,6 +70,9 @@ class Job:
             raise UserError(f"A worker cannot see {self.tensors}. All nodes need the workspace.")
         started, kind = time.monotonic(), self.model.load()
         train, validation = TensorFile(self.tensors, kind.representation).holding_out(self.fold)
+        if kind.sample_megabytes:
+            train = train.within(kind.sample_megabytes, self.seed, keeps_cases=True)
+        validation = validation.within(_VALIDATION_MEGABYTES, self.seed)
         train = train if kind.takes_weights else train.unweighted(self.seed)
         validation = validation.unweighted(self.seed)
         checkpoint, progress = map(self.weights.with_suffix, (".checkpoint", ".progress"))

@@ -18,6 +18,7 @@ _STAYS_AT_ONCE = {"cpu": 128, "cuda": 1024}
 class Network(trainer.Trainable, Model):
     can_use_gpu = True
     takes_weights = True
+    sample_megabytes = None
 
     def validation_scores(self, validation: Examples) -> dict[str, float]:
         return scores_of(self.predict(validation.inputs), validation.label)
@@ -33,7 +34,7 @@ class Network(trainer.Trainable, Model):
     @torch.inference_mode()
     def in_batches(self, inputs: Any) -> Tensor:
         device = self.device
-        most = _STAYS_AT_ONCE[device.type]
+        most = _STAYS_AT_ONCE[device.type] * getattr(self.settings, "run_length", 1)
         if len(inputs) <= most:
             return self(inputs.to(device)).cpu()
         if trainer.fits_on(device, inputs.bytes):

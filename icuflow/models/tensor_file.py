@@ -8,13 +8,21 @@ import numpy as np
 import torch
 
 from icuflow.models.inputs import Examples, Graphs, Hourly, Inputs, Summaries
+from icuflow.models.views import GraphView, HistoryView, HourlyView, SummaryView
 from icuflow.models.windows import Windows
 
 _INPUTS: dict[str, type[Inputs]] = {
     "summary": Summaries,
     "hourly": Hourly,
     "graphs": Graphs,
+    "history": Hourly,
     "daily": Windows,
+}
+_VIEWS: dict[str, type[Inputs]] = {
+    "summary": SummaryView,
+    "hourly": HourlyView,
+    "graphs": GraphView,
+    "history": HistoryView,
 }
 
 
@@ -25,6 +33,10 @@ class TensorFile:
             file if isinstance(file, dict) else torch.load(file, weights_only=True, mmap=True)
         )
         kind = _INPUTS[representation]
+        if "window" in self.contents:  # then its lists are by stay
+            kind, stay = _VIEWS[representation], self.contents["stay"].numpy()
+            lists = {name: self.contents[name] for name in ("split", "subject_id")}
+            self.contents |= {name: np.array(x, object)[stay] for name, x in lists.items()}
         names = self.contents.keys() & {field.name for field in fields(kind)}
         inputs = kind(**{name: self.contents[name] for name in names})
         lengths = self.contents.get("length_of_stay_days", torch.full((len(inputs),), torch.nan))

@@ -65,7 +65,7 @@ class Trainable(nn.Module, ABC):
         return next(self.parameters()).device
 
 
-def fits_on(device: torch.device, size: int) -> bool:
+def fits_on(device: torch.device, size: float) -> bool:
     """Whether so many bytes may stay on a GPU. If not, they go there a batch at a time."""
     return device.type != "cpu" and size < _SHARE_FOR_DATA * torch.cuda.mem_get_info(device)[0]
 

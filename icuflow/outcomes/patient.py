@@ -20,6 +20,7 @@ class Patient:
     scaling: Path
     units: dict[str, str]
     states: list[str]
+    treatments: list[str]
     grid: Grid | None
     threshold: float | None
     origin: str | None

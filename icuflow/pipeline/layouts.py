@@ -84,6 +84,8 @@ class Layout(Settings):
     """Those of its diagnoses that scores may be made from."""
     has_treatments: bool = True
     """If not, a treatment's rows are single measurements."""
+    has_cut_records: bool = False
+    """If so, `outtime` is where a record ends, which the stay may outlast."""
     version_table: str | None = None
     """The table whose row count tells the release."""
     names_own_concepts: bool = False

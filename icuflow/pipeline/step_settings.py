@@ -72,8 +72,6 @@ class Wording(TypedDict):
     inputs: str
     """With `{variables}` for their number."""
     warning: str | None
-    repeats: NotRequired[bool]
-    """Whether a person may have several examples."""
     remarks: NotRequired[list[str]]
     """Further sentences for the methods."""
 
@@ -93,3 +91,15 @@ class EventTable(TypedDict):
     described_by: list[str]
     also_reads: list[str]
     shows_recording: str | None
+
+
+class Alarms(TypedDict):
+    every_hours: float
+    silence_hours: float
+
+
+class Windows(TypedDict):
+    """Of an hourly task."""
+
+    hours: int
+    categories: list[str]

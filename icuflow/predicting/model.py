@@ -6,7 +6,7 @@ import threading
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -54,7 +54,7 @@ class LoadedModel:
             part.contents  # noqa: B018 - it reads the weights and imports the model's code now
         self._representations = {part.representation for part in bundle.parts.values()}
         names = ["definitions", "scaling", *["profile"] * (bundle.format > 1)]
-        names += ["imputer"] * bool(self._representations & {"hourly", "daily"})
+        names += ["imputer"] * bool(self._representations & {"hourly", "history", "daily"})
         self._documents = {name: bundle.document(name) for name in names}
         try:
             if bundle.format == 1:
@@ -80,10 +80,12 @@ class LoadedModel:
         mapping: Mapping | None = None,
         units: dict[str, str] | None = None,
         anyway: bool = False,
+        latest: bool = False,
     ) -> Scores:
         """`kind`, `path`, `time_unit` and `units` are settings of a source, and `mapping` has any.
 
         With `anyway`, data unlike the training data are scored too, with the reason in `caution`.
+        With `latest`, a model of every hour gives only each stay's last risk.
         """
         given = _source(mapping, units, kind=kind, path=path, time_unit=time_unit)
         with tempfile.TemporaryDirectory(prefix="icuflow-") as folder:
@@ -94,7 +96,8 @@ class LoadedModel:
                 )
                 return new, read_from_files(new, progress)
 
-            return self._score(readings(self._documents, given, bool(mapping)), read, anyway)
+            scores = self._score(readings(self._documents, given, bool(mapping)), read, anyway)
+        return _latest(scores) if latest else scores
 
     def predict_frames(
         self,
@@ -105,6 +108,7 @@ class LoadedModel:
         time_unit: str | None = None,
         mapping: Mapping | None = None,
         anyway: bool = False,
+        latest: bool = False,
     ) -> Scores:
         """As `predict`, with Polars or pandas frames in the place of a table's two files."""
         frames = {
@@ -118,7 +122,7 @@ class LoadedModel:
                 source, is_small = _of_frames(source), max(map(len, frames.values())) <= MOST_ROWS
                 if reader := is_small and self._reader(json.dumps(source, default=str), anyway):
                     return reader.new, reader.read(
-                        **frames, needs_grid="hourly" in self._representations
+                        **frames, needs_grid=bool(self._representations & {"hourly", "history"})
                     )
                 folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="icuflow-")))
                 new = NewSource.plan(self._documents, source | {"path": folder}, folder, anyway)
@@ -126,7 +130,8 @@ class LoadedModel:
                     rows.write_parquet(folder / f"{name}.parquet")
                 return new, read_from_files(new, lambda what, share: None)
 
-            return self._score(readings(self._documents, given, bool(mapping)), read, anyway)
+            scores = self._score(readings(self._documents, given, bool(mapping)), read, anyway)
+        return _latest(scores) if latest else scores
 
     def _new_reader(self, source: str, anyway: bool) -> MemoryReader | None:
         new = NewSource.plan(self._documents, json.loads(source), Path("unused"), anyway)
@@ -169,7 +174,7 @@ class LoadedModel:
         notes: list[str],
     ) -> Scores:
         task, examples, unscored = new.task, patients.examples, patients.excluded
-        keys = examples.select(*dict.fromkeys([*task.ID_COLUMNS, task.MOMENT]))
+        keys = examples.select(*dict.fromkeys([*task.ID_COLUMNS, *task.MOMENT]))
         rows = task.OUTCOME.scorer.predict(self._bundle, patients.tensors, keys.height)
         predictions = keys[rows["row"]].hstack(rows.drop("row"))
         reasons = pl.Series("reason", verdict.reasons, pl.String)
@@ -194,6 +199,13 @@ def load_model(bundle: str | Path, device: str = "cpu") -> LoadedModel:
     if stale := why_stale(Path(bundle)):
         warnings.warn(f"{bundle}: {stale}", stacklevel=2)
     return LoadedModel(loaded, stale)
+
+
+def _latest(scores: Scores) -> Scores:
+    if "hour" not in scores.predictions:
+        raise UserError("latest: this model does not predict at every hour.")
+    is_last = pl.col("hour") == pl.col("hour").max().over("stay_id")
+    return replace(scores, predictions=scores.predictions.filter(is_last))
 
 
 def _source(

@@ -64,6 +64,17 @@ class IcuTask(WindowedTask):
         stays = "their first ICU stay" if self.stays == "first" else "each ICU stay"
         return f" at {stays}" + " among those that a query selected" * bool(self.cohort_sql)
 
+    def rules_of_stays(self, source: PlannedSource, min_age: float) -> dict[str, object]:
+        """Those that apply are text. Without labels, any stay of a person will do."""
+        is_chosen, is_first = self.cohort_sql, self.stays == "first"
+        return {
+            "step_down": "a step-down stay",
+            "not_chosen": source.has_labels and is_chosen and "not selected by cohort_sql",
+            "not_first": source.has_labels and is_first and "not the person's first ICU stay",
+            "age_unknown": "age unknown",
+            "too_young": f"younger than {min_age:g} (min_age)",
+        }
+
     def inputs_over(self, span: str) -> str:
         unit = ", the type of unit" * self.unit_type
         return f"age, sex{unit} and {{variables}} variables over {span}"

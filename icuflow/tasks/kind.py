@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from icuflow.outcomes.outcome import Outcome
 from icuflow.pipeline.step_settings import Wording
-from icuflow.tasks.planner import Prepared, TaskPlanner
+from icuflow.tasks.planner import PlannedSource, Prepared, TaskPlanner
 from icuflow.tasks.settings import TaskSettings
 
 
@@ -17,14 +17,16 @@ class TaskKind(TaskSettings):
     OUTCOME: ClassVar[Outcome]
     ID_COLUMNS: ClassVar[tuple[str, ...]] = ("subject_id", "stay_id")
     """The columns of its examples that name a prediction to users."""
-    MOMENT: ClassVar[str] = "predicted_at"
-    """The column by which `predict` says when a prediction is made."""
+    MOMENT: ClassVar[tuple[str, ...]] = ("predicted_at",)
+    """The columns by which `predict` says when a prediction is made."""
     NO_CANDIDATE: ClassVar[str | None] = None
     """For a task about people: why someone who fell to no rule has no example."""
     USUAL_CONCEPTS: ClassVar[tuple[str, ...] | None] = None
     """The default inputs. With none, all that the source has."""
     UNUSUAL_CONCEPTS: ClassVar[tuple[str, ...]] = ()
     """Inputs only if the task names them."""
+    ALSO_USUAL: ClassVar[tuple[str, ...]] = ()
+    """Default inputs here, though of no other task."""
     TAKES_FORMULAS: ClassVar[bool] = False
     """Whether scores and other formulas, which hold within a stay, are default inputs."""
     COMPARATORS: ClassVar[dict[str, str]] = {}
@@ -41,6 +43,10 @@ class TaskKind(TaskSettings):
 
     @abstractmethod
     def wording(self) -> Wording: ...
+
+    def remarks(self, sources: list[PlannedSource]) -> list[str]:
+        """Further sentences for the report's methods."""
+        return []
 
     @property
     def required_concepts(self) -> dict[str, tuple[str, ...]]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from icuflow.pipeline import schemas
 from icuflow.pipeline.concepts.dictionary import Concept, built_in
 from icuflow.pipeline.sources.source_settings import Source
-from icuflow.pipeline.step_settings import Choice, Grid, Screening, Split
+from icuflow.pipeline.step_settings import Alarms, Choice, Grid, Screening, Split
 from icuflow.store.schema import Schema
 from icuflow.store.step import LITTLE, Call, Step, StepOptions, call, paths
 from icuflow.store.wiring import unimported
@@ -75,6 +75,8 @@ class Prepared:
     audit: Step | None = None
     """Tables for the task's own section of the report."""
     section: TaskSection | None = None
+    alarms: Alarms | None = None
+    """For a task that predicts again and again."""
     selection: Step | None = None
     """For new patients: the `stay_id`s that the user's own rule for the cohort would take."""
     step_width: float | None = None

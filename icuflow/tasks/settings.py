@@ -50,7 +50,7 @@ class TaskSettings(Settings):
     experiments: tuple[str, ...] = ()
     seeds: Seeds = Field((42, 43, 44, 45, 46), min_length=1, max_length=100)
     validation_share: Share = 0.15
-    test_share: Share = 0.15
+    test_share: float = Field(0.15, ge=0, le=0.49)
     test_groups: tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...] = ()
     split_seed: int = Field(42, ge=0, lt=2**31)
     concepts: Names | None = Field(None, min_length=1)
@@ -60,6 +60,12 @@ class TaskSettings(Settings):
     """What scaling does past the 1st and 99th percentiles. By default `scaling_rule`."""
     volume_fill: Literal["spread", "zero"] = "spread"
     """Whether a volume covers the steps since the entry before, or those count as zero."""
+
+    @model_validator(mode="after")
+    def _is_tested(self) -> Self:
+        if self.test_share < 0.01 and not (self.test_share == 0 and self.external):
+            raise ValueError("test_share must be at least 0.01, or 0 with an `external` source")
+        return self
 
     @property
     def follows_a_paper(self) -> bool:

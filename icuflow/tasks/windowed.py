@@ -130,6 +130,8 @@ class WindowedTask(TaskKind):
             x.name: self._tensors(planner, x, partitions[x.name], tables[x.name] | fitted)
             for x in planner.sources
         }
+        for made in tensors.values():  # with one prediction, the window is all the history
+            made["history"] = made["hourly"]
         values = {name: made["observations"] for name, made in tables.items()}
         for_users = [made[kind] for made in tensors.values() for kind in ("hourly", "graphs")]
         return Prepared(

@@ -144,18 +144,22 @@ class Bundle:
 
     def predict(self, inputs: Inputs) -> np.ndarray:
         """Before calibration, with the seeds along the last axis."""
-        outputs = [model.predict(inputs).double() for model in self.fits(inputs)]
-        return torch.stack(outputs, dim=-1).numpy()
+        return _outputs(self.fits(inputs), inputs).numpy()
 
     def held_out(self, data: TensorFile) -> tuple[np.ndarray, np.ndarray]:
         """The rows that some seed was not trained on, and the mean output of those seeds."""
         fits, rows, outputs = self.fits(data.all.first()), [], []
         for fold in sorted(set(self.folds)):
             rows.append(np.flatnonzero(data.folds == fold))
-            inputs = data.at(rows[-1]).inputs
             blind = [fit for fit, held in zip(fits, self.folds, strict=True) if held == fold]
-            outputs.append(torch.stack([fit.predict(inputs).double() for fit in blind]).mean(dim=0))
+            outputs.append(_outputs(blind, data.at(rows[-1]).for_scoring).mean(dim=-1))
         return np.concatenate(rows), torch.cat(outputs).numpy()
+
+
+def _outputs(fits: list[Model], inputs: Inputs) -> Tensor:
+    return torch.cat(
+        [torch.stack([fit.predict(x).double() for fit in fits], dim=-1) for x in inputs.parts()]
+    )
 
 
 def held_out_figures(

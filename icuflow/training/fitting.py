@@ -85,7 +85,7 @@ def fit_model(
     )
     rows, outputs = bundle.held_out(data)
     calibration = calibrator.fit(data, rows, outputs, **calibration_settings)
-    people = len({data.contents["subject_id"][row] for row in rows})
+    people = len(set(np.array(data.contents["subject_id"], object)[rows]))
     figures = held_out_figures(outputs, data.at(rows).label.numpy(), people, data.at(rows).weight)
     replace(bundle, calibration=calibration).write(runner.model.title, figures)
     facts = {"seeds trained": trained, "seeds reused": len(jobs) - trained}

@@ -71,7 +71,7 @@ def score_model(
     model = Bundle.read(bundle, build.device)
     data = TensorFile(tensors, model.representation)
     keys = pl.read_parquet(examples, columns=["example_id", *id_columns], glob=False)
-    keys = keys.select(pl.Series("split", data.contents["split"], pl.String), pl.all())
+    keys = keys.select(pl.Series("split", list(data.contents["split"]), pl.String), pl.all())
     tables = {
         table: keys[rows["row"]].hstack(rows.drop("row")) if "row" in rows else rows
         for table, rows in scorer.outputs(model, data, examples, splits).items()

@@ -4,12 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from icuflow.pipeline import schemas
-from icuflow.pipeline.evaluation.schemas import ANALYSIS, DESCRIPTION
+from icuflow.pipeline.evaluation.schemas import ALARMS, ANALYSIS, DESCRIPTION
 from icuflow.store.step import LITTLE, Step, call, paths
 from icuflow.store.wiring import unimported
 from icuflow.workflow.modelling import ModelPlanner
 
 with unimported():
+    from icuflow.outcomes.binary.alarms import evaluate_alarms
     from icuflow.outcomes.binary.bedside import score_comparators
     from icuflow.pipeline.evaluation.analysis import analyse
     from icuflow.pipeline.evaluation.description import describe
@@ -28,7 +29,7 @@ def plan_report(models: ModelPlanner, comparators: dict[str, str]) -> Step:
     outcome = task.OUTCOME
     scores = {f"{s}/{model}": step for s, by in models.scores.items() for model, step in by.items()}
     bedside = None
-    if comparators:
+    if comparators or prepared.alarms:
         bedside = planner.step(
             "evaluation/bedside.predictions.parquet",
             "The calibrated risks of the bedside scores that the models are compared with.",
@@ -41,6 +42,7 @@ def plan_report(models: ModelPlanner, comparators: dict[str, str]) -> Step:
                 comparators=comparators,
                 risks=[x for x in comparators.values() if planner.dictionary[x].unit == "fraction"],
                 are_named=bool(task.named_comparators),
+                is_hourly=bool(prepared.alarms),
                 id_columns=[*task.ID_COLUMNS],
             ),
             layer="results",
@@ -94,6 +96,19 @@ def plan_report(models: ModelPlanner, comparators: dict[str, str]) -> Step:
         ),
         **({"audit": prepared.audit} if prepared.audit else {}),
     }
+    if bedside and prepared.alarms:
+        evaluation["alarms"] = planner.step(
+            "evaluation/alarms.parquet",
+            "Events caught, warning time and false alarms, and AUROC by hour since admission.",
+            call(
+                evaluate_alarms,
+                predictions={"models": predictions.path, "bedside": bedside},
+                examples=paths(prepared.examples),
+                **prepared.alarms,
+            ),
+            schemas=schemas.as_files(ALARMS),
+            layer="results",
+        )
     return planner.step(
         "report.html",
         "One self-contained page of aggregates, with its figures and tables in `exports/`.",
@@ -111,7 +126,7 @@ def plan_report(models: ModelPlanner, comparators: dict[str, str]) -> Step:
             name=planner.name,
             presentation=outcome.presentation,
             outputs=[*outcome.outputs],
-            wording=task.wording(),
+            wording=task.wording() | {"remarks": task.remarks(planner.sources)},
             task_section=prepared.section,
             task=task.model_dump(exclude={"settings", "concepts", "exclude_concepts"}),
             source_titles={

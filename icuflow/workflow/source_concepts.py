@@ -33,7 +33,7 @@ def concepts_of(
     usual = {concept for concept in offered if study.concepts[concept].is_input}
     inputs, named, others = set() if tasks else usual, set[str](), set[str]()
     for task, settings in ((task, study.tasks[task]) for task in tasks):
-        inputs |= set(study.inputs_of(task) or usual - study.left_out(task))
+        inputs |= set(study.inputs_of(task) or offered - study.left_out(task))
         others |= settings.concepts_of_cohort(settings.model_dump())
         if used is None:
             named |= {*(settings.concepts or ()), *settings.named_comparators.values()}

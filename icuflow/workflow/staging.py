@@ -17,6 +17,7 @@ from icuflow.workflow import meds_codes
 
 with unimported():
     from icuflow.pipeline.sources.challenge import stage_records
+    from icuflow.pipeline.sources.hourly_records import stage_hourly_records
     from icuflow.pipeline.sources.meds import stage_coded_events, stage_marks
     from icuflow.pipeline.sources.staging import stage_table
     from icuflow.pipeline.sources.table_events import stage_events
@@ -68,6 +69,8 @@ class StagingPlanner:
             case "challenge-outcomes":
                 raw = self.raw(table, locate.challenge_outcomes, self.has_labels)
                 return (self._database_table(table, raw),)
+            case "hourly-records":
+                return (call(stage_hourly_records, raw=self.raw(table, locate.hourly_records)),)
             case "own-patients":
                 return (self._own_patients(),)
             case "own-events":

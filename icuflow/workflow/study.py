@@ -126,7 +126,8 @@ class Study(Settings):
         task = self.tasks[name]
         formulas = {n: concept.needs for n, concept in self.concepts.items() if concept.formula}
         names = with_dependents(formulas, task.exclude_concepts) | {*task.UNUSUAL_CONCEPTS}
-        names |= {n for n, concept in self.concepts.items() if not concept.is_input}
+        unusual = {n for n, concept in self.concepts.items() if not concept.is_input}
+        names |= unusual - {*task.ALSO_USUAL}
         return names | self.label_only(name) | set(() if task.TAKES_FORMULAS else formulas)
 
     def comparators_of(self, name: str) -> dict[str, str]:

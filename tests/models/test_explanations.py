@@ -56,7 +56,7 @@ def test_recomputed_nodes_and_a_deleted_variable_equal_the_pipelines(tmp_path, s
 
     build(study := small_study(tmp_path, synthetic), only=("graphs", "summary"))
     graphs, summaries = tensors("graphs"), tensors("summary")
-    recomputed = observations.with_values(graphs, graphs.edge_features[:, 1])
+    recomputed = graphs.with_values(graphs.edge_features[:, 1])
     torch.testing.assert_close(recomputed.node_features, graphs.node_features, atol=1e-5, rtol=1e-5)
 
     # Variable 0 is creatinine. Half of the stays lose it.
@@ -99,7 +99,7 @@ ONE_STAY = Graphs(
 def test_attributions_by_hand_and_checked_by_deletion():
     assert observations.attributions([Weighing()], ONE_STAY).tolist() == pytest.approx([1, 2, 1, 0])
     graphs = planted("graphs", stays=60).inputs
-    graphs = observations.with_values(graphs, graphs.edge_features[:, 1])
+    graphs = graphs.with_values(graphs.edge_features[:, 1])
     sizes = observations.attributions([Weighing()], graphs).abs()
     row = observations.deletion_tests([Weighing()], graphs, sizes)[0]
     assert row["highest"]["low"] > 0.5 and row["lowest"]["value"] < 0.1

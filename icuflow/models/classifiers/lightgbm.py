@@ -19,6 +19,7 @@ class LightGBM(Boosted):
     representation = "summary"
     title = "LightGBM"
     takes_weights = True
+    sample_megabytes = 400
     Settings = LightGBMSettings
     settings: LightGBMSettings
 

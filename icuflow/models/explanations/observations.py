@@ -1,7 +1,6 @@
 """For a model of graphs: which observations matter, and what change would lower the risk."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -18,26 +17,6 @@ _MOST_STRIDES = 120
 _HALVINGS = 5
 
 
-def with_values(graphs: Graphs, values: Tensor) -> Graphs:
-    """The graphs that other values would give. Unlike the pipeline's, these have gradients."""
-    node, counts = graphs.node_of_edge, graphs.edge_offsets.diff()
-
-    def by_node(terms: Tensor, how: str) -> Tensor:
-        return terms.new_zeros(len(counts)).scatter_reduce(0, node, terms, how, include_self=False)
-
-    mean = by_node(values, "mean")
-    std = (by_node((values - mean[node]).square(), "mean") + 1e-12).sqrt()
-    last, extremes = (
-        values[graphs.edge_offsets[1:] - 1],
-        (by_node(values, m) for m in ("amin", "amax")),
-    )
-    return replace(
-        graphs,
-        node_features=torch.stack([last, mean, std, *extremes, counts.log1p()], dim=1),
-        edge_features=torch.stack([graphs.edge_features[:, 0], values], dim=1),
-    )
-
-
 def _logits(fits: list[Any], graphs: Graphs) -> Tensor:
     graphs = graphs.to(fits[0].device)
     return torch.stack([fit.eval()(graphs) for fit in fits]).mean(dim=0).cpu()
@@ -52,7 +31,7 @@ def attributions(fits: list[Any], graphs: Graphs) -> Tensor:
     slopes: list[Tensor] = []
     for point in range(_PATH_POINTS):
         partway = (values * (point + 0.5) / _PATH_POINTS).requires_grad_()
-        slopes += torch.autograd.grad(_logits(fits, with_values(graphs, partway)).sum(), partway)
+        slopes += torch.autograd.grad(_logits(fits, graphs.with_values(partway)).sum(), partway)
     return values * torch.stack(slopes).mean(dim=0)
 
 
@@ -66,7 +45,7 @@ def deletion_tests(fits: list[Any], graphs: Graphs, importance: Tensor) -> list[
 
     def change(is_deleted: Tensor) -> Tensor:
         fewer = graphs.with_edges(~is_deleted)
-        return _logits(fits, with_values(fewer, fewer.edge_features[:, 1])) - whole
+        return _logits(fits, fewer.with_values(fewer.edge_features[:, 1])) - whole
 
     return [
         deletion_test(
@@ -90,7 +69,7 @@ def counterfactual(
         return (observed + shifts[node]).clamp(low, high)
 
     def logit(shifts: Tensor) -> Tensor:
-        return _logits(fits, with_values(graphs, moved(shifts)))[0]
+        return _logits(fits, graphs.with_values(moved(shifts)))[0]
 
     shifts, is_spent = (
         torch.zeros(len(graphs.node_variable)),

@@ -1,6 +1,8 @@
 """Bedside scores, calibrated and measured as models are, on the patients who have them."""
 
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,15 +12,22 @@ from sklearn.metrics import roc_auc_score
 
 from icuflow.errors import UserError
 from icuflow.models.calibration import Calibration
-from icuflow.outcomes.binary.metrics import classification_metrics, label_and_weight
-from icuflow.outcomes.binary.scoring import with_risks
+from icuflow.outcomes.binary.metrics import classification_metrics, gain_of, label_and_weight
+from icuflow.outcomes.binary.scoring import BESIDE_PREDICTIONS, with_risks
 from icuflow.pipeline import database, schemas
 from icuflow.pipeline.evaluation.bootstrap import labelled
 from icuflow.pipeline.evaluation.results import beside, headlines, with_people
 from icuflow.pipeline.examples import empty_table
+from icuflow.pipeline.step_settings import Query
 from icuflow.store.step import Build, Summary
 
+Score = Callable[[str], pl.DataFrame]
+"""From a source to those of its examples that have the score, each with its `value`."""
+
+HOUR = "hour"
+"""Names the baseline that knows only the hour since admission."""
 _LEAST_RISK = 1e-4
+_HOUR_BANDS = 12
 
 
 def score_comparators(
@@ -30,32 +39,39 @@ def score_comparators(
     comparators: dict[str, str],
     risks: list[str],
     are_named: bool,
+    is_hourly: bool,
     id_columns: list[str],
 ) -> Summary:
     """Unless they are named, only the best on the validation patients. `comparators` has each
     one's concept, and `risks` those of the concepts that are probabilities."""
-    values = {
-        name: _values(build, partitions[name], events[name], [*comparators.values()], risks)
-        for name in sorted(partitions)
-    }
-    seen = values[source].filter(pl.col("split").is_in(["train", "validation"]))
-    fitted = {name: seen.filter(concept=concept) for name, concept in comparators.items()}
-    usable = [name for name, rows in fitted.items() if _can_rank(rows.filter(split="train"))]
-    if are_named and (lacking := [name for name in comparators if name not in usable]):
-        raise UserError(
-            f"models: too few training patients have {lacking[0]} by the prediction time. It needs "
-            "all of its parts, and may be known only from hour 24 or 32."
-        )
-    aurocs = {name: _auroc(fitted[name].filter(split="validation")) for name in usable}
+
+    def examples(place: str) -> pl.DataFrame:
+        columns = pl.scan_parquet(partitions[place], glob=False)
+        return columns.select("split", "example_id", *id_columns, BESIDE_PREDICTIONS).collect()
+
+    def values(concept: str, place: str) -> pl.DataFrame:
+        with database.connect(
+            build, {"examples": partitions[place], "events": events[place]}
+        ) as db:
+            query = Query(name="evaluation/latest", parameters={"concept": concept}, tables={})
+            found = database.rows_of(db, query)
+        if concept in risks:
+            risk = found["value"].clip(_LEAST_RISK, 1 - _LEAST_RISK).to_numpy()
+            found = found.with_columns(value=logit(risk))
+        return examples(place).join(found, on="example_id", maintain_order="left")
+
+    scores: dict[str, Score] = {name: partial(values, x) for name, x in comparators.items()}
+    scores = {name: scores[name] for name in _chosen(scores, source, are_named)}
+    if is_hourly and _can_rank((by_hour := _hour_baseline(examples, source))(source), "train"):
+        scores[HOUR] = by_hour
     predictions, metrics = [], []
-    for name in usable if are_named else sorted(usable, key=lambda name: -aurocs[name])[:1]:
-        for place, rows in values.items():
-            rows = rows.filter(pl.col("split") != "train", concept=comparators[name])
-            if rows.is_empty():
+    for name, score in scores.items():
+        scored = _calibrated(score(source))
+        for place in sorted(partitions):
+            if (rows := score(place).filter(pl.col("split") != "train")).is_empty():
                 continue
-            scored = _scored(fitted[name], rows, id_columns).lazy()
-            scored = with_people(scored, partitions[place], demographics.get(place))
-            predictions.append(labelled(scored.collect(), model=name, source=place))
+            described = with_people(scored(rows).lazy(), partitions[place], demographics.get(place))
+            predictions.append(labelled(described.collect(), model=name, source=place))
             for split in ["validation", "test"] if place == source else ["external"]:
                 found = classification_metrics(predictions[-1].filter(split=split))
                 metrics.append(labelled(found, model=name, source=place, split=split))
@@ -67,45 +83,55 @@ def score_comparators(
     return Summary(tables={"metrics": headlines(pl.concat(metrics))})
 
 
-def _values(
-    build: Build, partition: Path, events: Path, concepts: list[str], risks: list[str]
-) -> pl.DataFrame:
-    with database.connect(build, {"examples": partition, "events": events}) as db:
-        database.create(db, "latest", "evaluation/latest", concepts=concepts)
-        rows = db.table("latest").pl()
-    log_odds = logit(rows["value"].clip(_LEAST_RISK, 1 - _LEAST_RISK).to_numpy())
-    is_risk = pl.col("concept").is_in(risks)
-    return rows.with_columns(value=pl.when(is_risk).then(log_odds).otherwise("value"))
+def _chosen(scores: dict[str, Score], source: str, are_named: bool) -> list[str]:
+    aurocs = {}
+    for name, score in scores.items():
+        if _can_rank(rows := score(source), "train"):
+            held_out, aurocs[name] = rows.filter(split="validation"), 0.5
+            if _can_rank(rows, "validation"):
+                label, weight = label_and_weight(held_out)
+                aurocs[name] = roc_auc_score(label, held_out["value"], sample_weight=weight)
+        elif are_named:
+            raise UserError(
+                f"models: too few training patients have {name} by the prediction time. It needs "
+                "all of its parts, and may be known only from hour 24 or 32."
+            )
+    return [*aurocs] if are_named else sorted(aurocs, key=lambda name: -aurocs[name])[:1]
 
 
-def _can_rank(rows: pl.DataFrame) -> bool:
+def _can_rank(rows: pl.DataFrame, split: str) -> bool:
+    rows = rows.filter(split=split)
     return rows["label"].n_unique() == 2 and rows["value"].n_unique() > 1
 
 
-def _auroc(rows: pl.DataFrame) -> float:
-    if not _can_rank(rows):
-        return 0.5
-    return float(roc_auc_score(rows["label"], rows["value"], sample_weight=rows["weight"]))
+def _hour_baseline(examples: Callable[[str], pl.DataFrame], source: str) -> Score:
+    """The training examples' log-odds in each of a few bands of hours, with a line between them."""
+    train = examples(source).filter(split="train")
+    hours, (label, weight) = train["hour"].to_numpy(), label_and_weight(train)
+    bounds = np.geomspace(hours.min(), hours.max() + 1, _HOUR_BANDS + 1)[1:]
+    _, band = np.unique(bounds.searchsorted(hours, "right"), return_inverse=True)
+    sizes, cases, middles = (np.bincount(band, weight * x) for x in (1, label, hours))
+    log_odds = logit((cases + 0.5) / (sizes + 1))
+
+    def score(place: str) -> pl.DataFrame:
+        rows = examples(place)
+        return rows.with_columns(value=np.interp(rows["hour"], middles / sizes, log_odds))
+
+    return score
 
 
-def _scored(seen: pl.DataFrame, rows: pl.DataFrame, id_columns: list[str]) -> pl.DataFrame:
+def _calibrated(rows: pl.DataFrame) -> Callable[[pl.DataFrame], pl.DataFrame]:
     """A line through the training patients' points stands for a model's raw output."""
-    train = seen.filter(split="train")
+    train = rows.filter(split="train")
+    seen = rows.filter(pl.col("split").is_in(["train", "validation"]))
     centre, spread = train["value"].to_numpy().mean(), train["value"].to_numpy().std()
+    line = Calibration.fit((train["value"].to_numpy() - centre) / spread, *label_and_weight(train))
 
-    def standardised(part: pl.DataFrame) -> np.ndarray:
-        return (part["value"].to_numpy() - centre) / spread
+    def logits(part: pl.DataFrame) -> np.ndarray:
+        return line.log_odds((part["value"].to_numpy() - centre) / spread)
 
-    line = Calibration.fit(standardised(train), *label_and_weight(train))
-    calibration = Calibration.fit(line.log_odds(standardised(seen)), *label_and_weight(seen))
-    outputs = rows.select(
-        "split",
-        "example_id",
-        *id_columns,
-        "label",
-        "weight",
-        logit=line.log_odds(standardised(rows)),
-        seeds=pl.lit(None, pl.List(pl.Int64)),
-        by_seed=pl.lit(None, pl.List(pl.Float64)),
+    calibration = asdict(Calibration.fit(logits(seen), *label_and_weight(seen), gain_of(seen)))
+    no_seeds = {"seeds": pl.lit(None, pl.List(pl.Int64)), "by_seed": pl.lit(None, pl.List(float))}
+    return lambda part: with_risks(
+        calibration, part.drop("value").with_columns(logit=logits(part), **no_seeds)
     )
-    return with_risks(asdict(calibration), outputs)

@@ -14,7 +14,8 @@ from icuflow.training.fitting import Calibrator
 def _fit(data: TensorFile, rows: np.ndarray, logits: np.ndarray) -> dict[str, Any]:
     held_out = data.at(rows)
     weight = None if held_out.weight is None else held_out.weight.numpy()
-    return asdict(Calibration.fit(logits, held_out.label.numpy(), weight))
+    gain = data.contents["gain"].numpy()[rows] if "gain" in data.contents else None
+    return asdict(Calibration.fit(logits, held_out.label.numpy(), weight, gain))
 
 
 def _why_unfit(train: Examples) -> str | None:

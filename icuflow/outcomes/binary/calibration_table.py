@@ -6,20 +6,19 @@ from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 from icuflow.models.calibration import shift_to_the_rate
-from icuflow.outcomes.binary.metrics import error_measure, label_and_weight
+from icuflow.outcomes.binary.metrics import People, by_person, error_measure
 from icuflow.pipeline.evaluation import bootstrap
 
 STAGES = {"before": "uncalibrated", "temperature": "temperature_only", "after": "prediction"}
 """The column of the predictions that holds each."""
 
 
-def line_measure(
-    label: np.ndarray, risk: np.ndarray, weight: np.ndarray | None = None
-) -> bootstrap.Measure:
+def line_measure(label: np.ndarray, risk: np.ndarray, people: People = None) -> bootstrap.Measure:
     """The slope of the outcome's log-odds on the predicted ones, and the intercept at slope 1.
 
     A resample's estimate is one Newton step from the sample's, which needs only weighted sums.
     """
+    weight = None if people is None else people.data
     x = logit(np.clip(risk, 1e-12, 1 - 1e-12))
     line = LogisticRegression(C=np.inf, tol=1e-8, max_iter=500).fit(x[:, None], label, weight)
     intercept = shift_to_the_rate(x, label, weight)
@@ -27,6 +26,7 @@ def line_measure(
     variance, residual = fitted * (1 - fitted), label - fitted
     for_slope = [variance, variance * x, variance * x**2, residual, residual * x]
     terms = np.array([*for_slope, label - shifted, shifted * (1 - shifted)])
+    terms = by_person(terms, people)
 
     def measure(weights: np.ndarray) -> dict[str, np.ndarray]:
         h00, h01, h11, g0, g1, gradient, curvature = terms @ weights
@@ -39,11 +39,11 @@ def line_measure(
 
 
 def calibration_table(predictions: pl.DataFrame) -> pl.DataFrame:
-    (label, weight), parts = label_and_weight(predictions), []
+    label, people, parts = predictions["label"].to_numpy(), bootstrap.people_of(predictions), []
     for stage, column in STAGES.items():
         risk = predictions[column].to_numpy()
-        for measure in (error_measure(label, risk), line_measure(label, risk, weight)):
-            values = bootstrap.resampled(*bootstrap.by_person(measure, predictions))
+        for make in (error_measure, line_measure):
+            values = bootstrap.resampled(make(label, risk, people), people.shape[1])
             metrics = bootstrap.with_intervals(values, "every patient has the same risk")
             parts.append(bootstrap.labelled(metrics, stage=stage))
     return pl.concat(parts)

@@ -55,11 +55,10 @@ def operating_points(predictions: pl.DataFrame) -> pl.DataFrame:
         "ppv": "precision",
         "npv": "npv",
     }
-    chosen, parts = predictions[0, "threshold"], []
+    chosen, people, parts = predictions[0, "threshold"], bootstrap.people_of(predictions), []
     for threshold in sorted({*_OPERATING_THRESHOLDS, chosen}):
-        values = bootstrap.resampled(
-            *bootstrap.by_person(decision_measure(label, risk, threshold), predictions)
-        )
+        measure = decision_measure(label, risk, threshold, people)
+        values = bootstrap.resampled(measure, people.shape[1])
         metrics = bootstrap.with_intervals(
             {name: values[source] for name, source in names.items()}, "all are on one side"
         )

@@ -1,5 +1,7 @@
 """A classifier's metrics. Each follows from weighted sums, so one product scores all resamples."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 from scipy import sparse
@@ -8,6 +10,8 @@ from icuflow.pipeline.evaluation import bootstrap
 
 METRICS = ("auroc", "auprc", "brier", "ece", "f1", "accuracy", "precision", "recall")
 _ECE_BINS = 15
+People = sparse.csr_array | None
+"""From `bootstrap.people_of`. With none, each row is a person."""
 
 
 def people_with(label: int) -> pl.Expr:
@@ -21,17 +25,25 @@ def label_and_weight(rows: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     return rows["label"].to_numpy(), rows["weight"].to_numpy()
 
 
-def _sums_by(kind: np.ndarray, kinds: int, terms: np.ndarray | float = 1.0) -> sparse.csc_array:
-    """Times the weights, this adds up the terms of each kind of patient."""
+def by_person(sums: Any, people: People) -> Any:
+    return sums if people is None else sums @ people
+
+
+def _sums_by(kind: np.ndarray, kinds: int, people: People, terms: np.ndarray | float = 1.0) -> Any:
+    """Times the weights, this adds up the terms of each kind of row."""
     terms = np.broadcast_to(terms, len(kind))
-    return sparse.csc_array((terms, kind, np.arange(len(kind) + 1)), (kinds, len(kind)))
+    sums = sparse.csc_array((terms, kind, np.arange(len(kind) + 1)), (kinds, len(kind)))
+    return by_person(sums, people)
 
 
-def ranking_measure(label: np.ndarray, risk: np.ndarray) -> bootstrap.Measure:
+def ranking_measure(
+    label: np.ndarray, risk: np.ndarray, people: People = None
+) -> bootstrap.Measure:
     """AUROC, and AUPRC as average precision. Both change only at the risks of the positives."""
     levels = np.append(np.unique(-risk[label == 1]), np.inf)
     level = np.searchsorted(levels, -risk)
-    sums = _sums_by(3 * level + (levels[level] == -risk) + label.astype(int), 3 * len(levels))
+    kind = 3 * level + (levels[level] == -risk) + label.astype(int)
+    sums = _sums_by(kind, 3 * len(levels), people)
 
     def measure(weights: np.ndarray) -> dict[str, np.ndarray]:
         above, tied, hits = (sums @ weights).reshape(len(levels), 3, -1).transpose(1, 0, 2)
@@ -47,20 +59,23 @@ def ranking_measure(label: np.ndarray, risk: np.ndarray) -> bootstrap.Measure:
     return measure
 
 
-def error_measure(label: np.ndarray, risk: np.ndarray) -> bootstrap.Measure:
+def error_measure(label: np.ndarray, risk: np.ndarray, people: People = None) -> bootstrap.Measure:
     bins = np.minimum((risk * _ECE_BINS).astype(int), _ECE_BINS - 1)
-    gaps, squares = _sums_by(bins, _ECE_BINS, risk - label), (risk - label) ** 2
+    gaps = _sums_by(bins, _ECE_BINS, people, risk - label)
+    sums = by_person(np.array([(risk - label) ** 2, np.ones(len(risk))]), people)
 
     def measure(weights: np.ndarray) -> dict[str, np.ndarray]:
-        total = weights.sum(axis=0)
-        return {"brier": squares @ weights / total, "ece": abs(gaps @ weights).sum(axis=0) / total}
+        squares, total = sums @ weights
+        return {"brier": squares / total, "ece": abs(gaps @ weights).sum(axis=0) / total}
 
     return measure
 
 
-def decision_measure(label: np.ndarray, risk: np.ndarray, threshold: float) -> bootstrap.Measure:
+def decision_measure(
+    label: np.ndarray, risk: np.ndarray, threshold: float, people: People = None
+) -> bootstrap.Measure:
     """A patient at or above the threshold is called positive."""
-    sums = _sums_by(2 * label.astype(int) + (risk >= threshold), 4)
+    sums = _sums_by(2 * label.astype(int) + (risk >= threshold), 4, people)
 
     def measure(weights: np.ndarray) -> dict[str, np.ndarray]:
         cleared, false_alarms, missed, hits = counts = sums @ weights
@@ -76,20 +91,33 @@ def decision_measure(label: np.ndarray, risk: np.ndarray, threshold: float) -> b
     return measure
 
 
+def utility_measure(gain: np.ndarray, is_alarm: np.ndarray, people: People) -> bootstrap.Measure:
+    """What the alarms gain over silence, as a share of what the best alarms would."""
+    sums = by_person(np.array([gain * is_alarm, gain.clip(0)]), people)
+    return lambda weights: {"utility": np.divide(*(sums @ weights))}
+
+
+def gain_of(rows: pl.DataFrame) -> np.ndarray | None:
+    return rows["gain"].to_numpy() if "gain" in rows and rows["gain"].count() else None
+
+
 def classification_measure(predictions: pl.DataFrame) -> tuple[bootstrap.Measure, int]:
-    """Of all `METRICS`, with the number of patients."""
+    """Of all `METRICS`, and the utility if alarms have one, with the number of people."""
     label, risk = predictions["label"].to_numpy(), predictions["prediction"].to_numpy()
+    people, threshold = bootstrap.people_of(predictions), predictions[0, "threshold"]
     parts = [
-        ranking_measure(label, risk),
-        error_measure(label, risk),
-        decision_measure(label, risk, predictions[0, "threshold"]),
+        ranking_measure(label, risk, people),
+        error_measure(label, risk, people),
+        decision_measure(label, risk, threshold, people),
     ]
+    if (gain := gain_of(predictions)) is not None:
+        parts.append(utility_measure(gain, risk >= threshold, people))
 
     def measure(weights: np.ndarray) -> dict[str, np.ndarray]:
         found = {name: values for part in parts for name, values in part(weights).items()}
-        return {name: found[name] for name in METRICS}
+        return {name: found[name] for name in (*METRICS, "utility") if name in found}
 
-    return bootstrap.by_person(measure, predictions)
+    return measure, people.shape[1]
 
 
 def classification_metrics(predictions: pl.DataFrame) -> pl.DataFrame:

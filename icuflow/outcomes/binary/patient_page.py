@@ -12,6 +12,7 @@ from icuflow.models.calibration import Calibration
 from icuflow.models.explanations import observations
 from icuflow.models.explanations.influence import Influence
 from icuflow.models.tensor_file import TensorFile
+from icuflow.outcomes.binary.course_page import about_course
 from icuflow.outcomes.binary.scoring import log_odds
 from icuflow.outcomes.patient import Patient
 from icuflow.pipeline.features.scaling import read_scaler
@@ -23,6 +24,8 @@ _FIXED_UNITS = ("flag", "cm")
 
 
 def about_patient(patient: Patient) -> dict[str, Any]:
+    if "hours_to_event" in patient.rows:
+        return about_course(patient)
     threshold, grid = patient.threshold, patient.grid
     assert grid
     variables, _ = read_scaler(patient.scaling, "events")

@@ -8,14 +8,17 @@ from icuflow.pipeline.report.blocks import Figure
 from icuflow.pipeline.report.results import Blocks, Bundles, Presentation, Results, wide
 
 
+def _aim(results: Results) -> str:
+    of_training = results.tables["metrics"].filter(source=results.source)
+    return "utility" if "utility" in of_training["metric"] else "F1"
+
+
 def _performance(results: Results, source: str) -> Blocks:
     metrics, labels = results.of("metrics", source), ["model"]
     if metrics["value"].is_null().all():
         return []
     cases = results.people(source, "outcome", "yes")
     counts = f"{results.people(source)} patients, {cases} with the outcome. " if cases else ""
-    if counts and results.wording.get("repeats"):
-        counts = f"{results.people(source)} patients, with all their stays. "
     blocks: Blocks = [
         wide(
             f"{source}-models",
@@ -27,10 +30,11 @@ def _performance(results: Results, source: str) -> Blocks:
         ),
         wide(
             f"{source}-decisions",
-            "At each model's threshold, the one with the best F1 on held-out patients.",
+            f"At each model's threshold, the one with the best {_aim(results)} on held-out "
+            "patients.",
             metrics,
             labels,
-            METRICS[4:],
+            [*METRICS[4:], *["utility"] * ("utility" in metrics["metric"])],
         ),
     ]
     if (curves := results.of("curves", source)).is_empty():
@@ -38,7 +42,7 @@ def _performance(results: Results, source: str) -> Blocks:
     caption = "Net benefit is true positives less weighted false ones, per patient."
     points = results.of("operating_points", source, [results.lead]).with_columns(
         threshold=pl.col("threshold").round(3).cast(pl.String)
-        + pl.when("is_best_f1").then(pl.lit(" (best F1)")).otherwise(pl.lit(""))
+        + pl.when("is_best_f1").then(pl.lit(f" (best {_aim(results)})")).otherwise(pl.lit(""))
     )
     return [
         *blocks,
@@ -68,7 +72,7 @@ def _calibration(results: Results, bundles: Bundles) -> list[str]:
     folds = max(len(set(bundle["folds"])) for bundle in bundles.values())
     held_out = f"each seed's own fold of the training and validation patients ({folds} folds)"
     used = held_out if folds > 1 else "the validation patients"
-    return [f"Early stopping, calibration and the F1 threshold used {used}."]
+    return [f"Early stopping, calibration and the {_aim(results)} threshold used {used}."]
 
 
 PRESENTATION = Presentation(

@@ -13,11 +13,13 @@ from icuflow.models.blending import blend_weights
 from icuflow.models.calibration import Calibration
 from icuflow.models.inputs import Inputs
 from icuflow.models.tensor_file import TensorFile
-from icuflow.outcomes.binary.metrics import classification_metrics, label_and_weight
+from icuflow.outcomes.binary.metrics import classification_metrics, gain_of, label_and_weight
 from icuflow.pipeline.evaluation.bootstrap import labelled
 from icuflow.pipeline.evaluation.results import beside
 from icuflow.training.bundle import Bundle, held_out_figures
 from icuflow.training.scoring import Blend, Scorer
+
+BESIDE_PREDICTIONS = pl.selectors.by_name("hour", "label", "weight", "gain", require_all=False)
 
 
 def log_odds(bundle: Bundle, inputs_for: Callable[[str], Inputs]) -> np.ndarray:
@@ -37,6 +39,7 @@ def with_risks(fitted: dict[str, Any], outputs: pl.DataFrame) -> pl.DataFrame:
         prediction=calibration.risk(logits),
         log_odds=calibration.log_odds(logits),
         threshold=calibration.threshold,
+        is_above_threshold=calibration.risk(logits) >= calibration.threshold,
         uncalibrated=expit(logits),
         temperature_only=expit(logits / calibration.temperature),
     )
@@ -48,11 +51,11 @@ class _Risks(Scorer):
     ) -> dict[str, pl.DataFrame]:
         """A validation patient is scored only by the seeds that were not trained on them."""
         calibration = Calibration(**model.calibration)
-        labels = pl.read_parquet(examples, columns=["label", "weight"], glob=False)
+        labels = pl.scan_parquet(examples, glob=False).select(BESIDE_PREDICTIONS).collect()
         labels = labels.cast({"label": pl.Int8}).with_row_index("row")
         logits = np.empty((0, len(model.seeds)))
         if len(rows := data.rows(splits[-1])):
-            logits = model.predict(data.at(rows).inputs)
+            logits = model.predict(data.at(rows).for_scoring)
         by_seed = pl.Series(calibration.risk(logits)).arr.to_list()
         unseen = labels[rows].with_columns(
             logit=logits.mean(axis=1), seeds=model.seeds, by_seed=by_seed
@@ -73,7 +76,7 @@ class _Risks(Scorer):
         members = [pl.read_parquet(beside(scores[n], "held_out"), glob=False) for n in bundles]
         each, (label, weight) = _side_by_side(members), label_and_weight(members[0])
         weights = blend_weights(each, label, weight)
-        calibration = Calibration.fit(each @ weights, label, weight)
+        calibration = Calibration.fit(each @ weights, label, weight, gain_of(members[0]))
         figures = held_out_figures(
             each @ weights, label, members[0]["subject_id"].n_unique(), weight
         )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 RESAMPLES = 1000
 Measure = Callable[[np.ndarray], dict[str, np.ndarray]]
@@ -29,14 +30,14 @@ def _weights(patients: int) -> list[np.ndarray]:
     return [counts[start : start + at_once].T.copy() for start in range(0, RESAMPLES, at_once)]
 
 
-def by_person(measure: Measure, rows: pl.DataFrame) -> tuple[Measure, int]:
-    """From a measure of weighted rows to one of people, who are resampled with all their rows."""
-    ids, weight = rows["subject_id"], rows["weight"].to_numpy()[:, None]
-    people = ids.unique(maintain_order=True)
-    if len(people) == len(ids) and (weight == 1).all():
-        return measure, len(people)
-    person = ids.replace_strict(people, pl.int_range(len(people), eager=True)).to_numpy()
-    return lambda counts: measure(counts[person] * weight), len(people)
+def people_of(rows: pl.DataFrame) -> sparse.csr_array:
+    """[row, person]: each row's weight. It turns sums over rows into sums over people, who are then
+    resampled with all their rows."""
+    first_rows = rows.select(pl.int_range(pl.len()).alias("row"), "subject_id")
+    person = first_rows.select(pl.col("row").min().over("subject_id").rank("dense") - 1).to_series()
+    return sparse.csr_array(
+        (rows["weight"].to_numpy(), person.to_numpy(), np.arange(len(rows) + 1))
+    )
 
 
 def observed(measure: Measure, patients: int) -> dict[str, np.ndarray]:

@@ -57,7 +57,12 @@ def as_shown(rows: pl.DataFrame) -> pl.DataFrame:
     An attribute is empty in a split that is too small to divide by it.
     """
     names = split_names(Counter(first_examples(rows)["split"]))
-    outcome = pl.col("label").replace_strict({0: "no", 1: "yes"}, return_dtype=pl.String)
+    outcome = (
+        pl.col("label")
+        .max()
+        .over("subject_id")
+        .replace_strict({0: "no", 1: "yes"}, return_dtype=pl.String)
+    )
     rows = rows.with_columns(outcome=outcome, shown_split=pl.col("split").replace(names))
     rows = rows.with_columns(pl.col(*ATTRIBUTES).fill_null("unknown"))
     people = first_examples(rows)

@@ -9,7 +9,7 @@ from icuflow.pipeline.small_cells import FEWEST, TOO_FEW
 from icuflow.store.step import Build, Rows, Summary
 
 # What Dagster plots across runs.
-_HEADLINES = ("auroc", "auprc", "brier", "ece", "mae", "skill", "coverage")
+_HEADLINES = ("auroc", "auprc", "brier", "ece", "utility", "mae", "skill", "coverage")
 
 
 def beside(predictions: Path, table: str) -> Path:

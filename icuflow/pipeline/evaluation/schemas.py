@@ -44,6 +44,15 @@ ANALYSIS = {
         ratio=("number", "The worst one's value over the best one's"),
     ),
 }
+ALARMS = {
+    "alarms": of_a_model("a metric of an hourly model's alarms", **METRIC),
+    "by_hour": of_a_model(
+        "a metric of an hourly model within some hours since admission",
+        first_hour=("integer", "Of the band"),
+        last_hour=("integer", "Of the band"),
+        **METRIC,
+    ),
+}
 DESCRIPTION = {
     "table_one": Schema(
         "a count of people",

@@ -90,8 +90,7 @@ def graph_tensors(
         stays,
         static_features(stays, scaling, categories),
         variables=variables,
-        is_lab=np.array([kinds.get(name) == "lab" for name in variables]),
-        is_medication=np.array([kinds.get(name) == "medication" for name in variables]),
+        **node_kinds(variables, kinds),
         node_feature_names=list(features),
         node_offsets=np.append(0, node_counts.cumsum()),
         node_variable=variable,
@@ -99,6 +98,13 @@ def graph_tensors(
         edge_offsets=np.append(0, edge_counts.cumsum()),
         edge_features=edges,
     )
+
+
+def node_kinds(variables: list[str], kinds: dict[str, str]) -> Tensors:
+    return {
+        f"is_{kind}": np.array([kinds.get(name) == kind for name in variables])
+        for kind in ("lab", "medication")
+    }
 
 
 def _nodes(series: Series, key: str, variables: list[str], types: list[str]) -> pa.Table:

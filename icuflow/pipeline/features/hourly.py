@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from icuflow.pipeline.features.hourly_table import stays_at_once
+from icuflow.pipeline.features.hourly_table import rows_of, stays_at_once
 from icuflow.pipeline.features.imputation import MOST_ROWS, Imputer
 from icuflow.pipeline.features.scaling import Scaling, read_scaler
 from icuflow.pipeline.features.tensor_files import (
@@ -35,23 +35,14 @@ def carry_forward(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _parts(stays: pl.DataFrame, hourly: Path, scaling: Path) -> Iterator[Part]:
     variables, _ = read_scaler(scaling, "hourly")
-    rows_of, key = pl.scan_parquet(hourly, glob=False), pl.nth(0)
-    lacking = set(variables) - set(rows_of.collect_schema())
-    steps = rows_of.select(pl.nth(1)).head(MOST_STEPS).unique().collect().height
+    starts = pl.scan_parquet(hourly, glob=False).select(pl.nth(1))
+    steps = starts.head(MOST_STEPS).unique().collect().height
     for part in stays.iter_slices(stays_at_once(max(1, steps), len(variables))):
-        ids = part["example_id"]
-        table = (
-            # A user's table, as an external source, has columns only for its own concepts.
-            rows_of.with_columns(pl.lit(None, pl.Float64).alias(name) for name in lacking)
-            .filter(key.is_between(ids[0], ids[-1]))
-            .filter(key.is_in(ids.implode()))
-            .select(pl.selectors.by_name(variables))
-            .collect()
-        )
-        yield part, table.to_numpy(order="c").reshape(part.height, -1, len(variables))
+        values = rows_of(hourly, part["example_id"], variables)
+        yield part, values.reshape(part.height, -1, len(variables))
 
 
-def _filled_forward(
+def filled_forward(
     part: Part, scaling: Scaling, zero_filled: list[str]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Scaled and carried rows for MICE, and the hours since each value was seen."""
@@ -70,7 +61,7 @@ def sample_steps(
 ) -> tuple[np.ndarray, int]:
     random, samples = np.random.default_rng(0), []
     for part in _parts(training, hourly, scaling):
-        rows, _ = _filled_forward(part, scaling, zero_filled)
+        rows, _ = filled_forward(part, scaling, zero_filled)
         share = MOST_ROWS / (training.height * rows.shape[1])
         samples.append(rows[random.random(rows.shape[:2]) < share])
     return np.concatenate(samples), samples[0].shape[1] - 2
@@ -111,7 +102,7 @@ def hourly_tensors(
     since_seen = np.empty(shape, np.int16)
     for part in parts:
         place = slice(done, done := done + len(part[0]))
-        rows, since_seen[place] = _filled_forward(part, scaling, zero_filled)
+        rows, since_seen[place] = filled_forward(part, scaling, zero_filled)
         filled = mice.transform(rows.reshape(-1, rows.shape[2])).reshape(rows.shape)
         values[place], mask[place] = filled[..., : len(variables)], ~np.isnan(part[1])
         progress("imputing", done / stays.height)

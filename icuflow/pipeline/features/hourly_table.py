@@ -84,6 +84,21 @@ def binned(
     return cube
 
 
+def rows_of(table: Path, ids: pl.Series, variables: list[str]) -> np.ndarray:
+    """[row, variable], for these rising ids."""
+    rows, key = pl.scan_parquet(table, glob=False), pl.nth(0)
+    # A user's table, as an external source, has columns only for its own concepts.
+    lacking = set(variables) - set(rows.collect_schema())
+    return (
+        rows.with_columns(pl.lit(None, pl.Float64).alias(name) for name in lacking)
+        .filter(key.is_between(ids[0], ids[-1]))
+        .filter(key.is_in(ids.implode()))
+        .select(pl.selectors.by_name(variables))
+        .collect()
+        .to_numpy(order="c")
+    )
+
+
 def training_values(
     training: pl.DataFrame, tables: dict[str, Path]
 ) -> Iterator[tuple[str, str, np.ndarray]]:

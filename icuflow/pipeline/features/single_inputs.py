@@ -33,13 +33,25 @@ def check_single_inputs(
     parts = series_in_parts(observations, training, concepts)
     require_known("trusted_inputs", trusted, [*concepts, *defined, *_STATIC])
     label = training["label"].to_numpy() == 1
+    found = giveaways(_inputs(training, parts, concepts), label, trusted)
+    build.out.write_text(json.dumps(found))
+    return Summary(checks=[check_of(found, trusted, not may_leak)])
+
+
+def giveaways(
+    inputs: Iterable[tuple[str, str, np.ndarray]], label: np.ndarray, trusted: list[str]
+) -> dict[str, str]:
     found: dict[str, str] = {}
-    for name, what, values in _inputs(training, parts, concepts):
+    for name, what, values in inputs:
         is_measured = ~np.isnan(values)
         if name not in (*trusted, *found):
             auroc, lowest = auroc_with_lower_bound(values[is_measured], label[is_measured])
             if lowest > _HIGHEST_AUROC:
                 found[name] = f"{name} ({what}: AUROC {auroc:.3f})"
+    return found
+
+
+def check_of(found: dict[str, str], trusted: list[str], is_hard: bool) -> Check:
     detail = f"by itself, each of these gives the label away: {', '.join(found.values())}"
     remedy = (
         "It is probably the label, or was recorded after the outcome. Check its times, or add it "
@@ -47,9 +59,7 @@ def check_single_inputs(
         f"prediction time, add trusted_inputs = {[*trusted, *found]} to the task."
     )
     detail = detail if found else "no input alone comes near the label"
-    build.out.write_text(json.dumps(found))
-    check = Check("no_input_gives_the_label_away", not found, detail, not may_leak, remedy)
-    return Summary(checks=[check])
+    return Check("no_input_gives_the_label_away", not found, detail, is_hard, remedy)
 
 
 def _inputs(

@@ -31,12 +31,19 @@ def static_features(
     return {"age": np.nan_to_num(scaler.apply(examples["age"].to_numpy())), **flags}
 
 
-def tensors_of(rows: pl.DataFrame, static: dict[str, np.ndarray], **contents: Any) -> Tensors:
+def tensors_of(
+    rows: pl.DataFrame,
+    static: dict[str, np.ndarray],
+    listed: pl.DataFrame | None = None,
+    **contents: Any,
+) -> Tensors:
+    """Lists are slow to load, so for many rows they can be of a few that are `listed`."""
+    listed = rows if listed is None else listed
     contents |= {
         "static": np.column_stack(list(static.values())).astype(np.float32),
         "static_names": list(static),
-        "subject_id": rows["subject_id"].to_list(),
-        "split": rows["split"].to_list(),
+        "subject_id": listed["subject_id"].to_list(),
+        "split": listed["split"].to_list(),
     }
     for name, kind in _BY_ROW.items():
         contents.setdefault(name, rows[name].to_numpy().astype(kind))

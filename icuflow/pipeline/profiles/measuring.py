@@ -83,6 +83,8 @@ def fit_profile(
     variables = variables_of(fitted)
     rows, source = pl.scan_parquet(values, glob=False), Units.beside(events)
     measured = Measured.of(rows, training, [*variables], states, width)
+    key = rows.collect_schema().names()[0]
+    training = training.with_columns(pl.col("label").max().over(key))
     people = training[np.unique(measured.record, return_index=True)[1]]
     # A score is there whatever was measured, so it tells nothing of what a patient lacks.
     is_score = np.isin([*variables], [name for name in states if name not in source.recorded])

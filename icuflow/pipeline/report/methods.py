@@ -16,11 +16,13 @@ def _series(items: list[Any]) -> str:
 
 
 def _comparators(scores: list[str], named: list[str]) -> str:
+    baseline = " The baseline 'hour' knows only the hour since admission." * ("hour" in scores)
+    scores = [name for name in scores if name != "hour"]
     chosen = "" if set(scores) <= set(named) else ", the best of those on the validation patients"
     return (
         f"Bedside scores were taken at the prediction time and calibrated on the training and "
         f"validation patients: {_series(scores)}{chosen}."
-    ) * bool(scores)
+    ) * bool(scores) + baseline
 
 
 def methods(
@@ -84,7 +86,7 @@ def methods(
         if bundle["settings"]
     ]
     table = Table("settings", "Each model's settings.", ["Model", "Settings"], settings, 2, True)
-    return Section("Methods", [" ".join(filter(None, sentences)), table])
+    return Section("Methods", [" ".join(filter(None, map(str.strip, sentences))), table])
 
 
 def provenance(manifest: Manifest) -> Section:

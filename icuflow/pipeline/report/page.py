@@ -10,6 +10,7 @@ from icuflow.files import read_json
 from icuflow.pipeline.evaluation.results import beside, withheld
 from icuflow.pipeline.report import cohorts as about_cohorts
 from icuflow.pipeline.report import data_notes, methods, models, performance
+from icuflow.pipeline.report.alarms import alarms
 from icuflow.pipeline.report.blocks import STYLE
 from icuflow.pipeline.report.rendering import render
 from icuflow.pipeline.report.results import Presentation, Results, TaskSection
@@ -71,6 +72,7 @@ def write_report(
             about_cohorts.measurements(results),
             data_notes.notes([predictions, *row_counts.values()]),
             performance.performance(results, results.source),
+            alarms(results, sources, task.get("silence_hours")),
             models.training(findings),
             performance.subgroups(results, sources),
             *(performance.performance(results, source) for source in task["external"]),

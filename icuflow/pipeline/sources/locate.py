@@ -9,6 +9,8 @@ from icuflow.errors import UserError
 # Enough for a path that names the folder above a release: 3.1/hosp/patients.csv.gz.
 _DEPTH = 3
 _ENDINGS = r"\.(csv|csv\.gz|tsv|tsv\.gz|parquet|xlsx)"
+HOURLY_RECORD = r"[pP](\d{1,15})\.(?i:psv)"
+_HOURLY_SET = r"(?i)training_set([a-z])(\.zip)?"
 NOT_MIMIC_IV = "It looks like MIMIC-III, and icuflow reads MIMIC-IV."
 _MISTAKEN = {
     r"\w+events_[mc]v\..*": NOT_MIMIC_IV,
@@ -110,3 +112,22 @@ def challenge_outcomes(folder: Path, are_needed: bool) -> list[Path]:
             raise UserError(f"{place.parent} has {place.name} but no {expected}.")
         files += found
     return files
+
+
+def hourly_records(path: Path) -> list[Path]:
+    """Of Challenge 2019. `path` may also be one set."""
+    sets = [path] if re.fullmatch(_HOURLY_SET, path.name) and path.exists() else []
+    if not (sets := sets or _side_by_side(_search(path, _HOURLY_SET.removeprefix("(?i)")))):
+        raise UserError(f"{path} has no Challenge 2019 set, such as training_setA/ or its .zip.")
+    files = []
+    for place in sets:
+        if not (members := _search(place, HOURLY_RECORD, 2) if place.is_dir() else [place]):
+            raise UserError(f"{place} holds no record, such as p000001.psv.")
+        files += members
+    return files
+
+
+def hospital_of(path: Path) -> str:
+    """Of a Challenge 2019 archive or record file: "A"."""
+    found = (re.fullmatch(_HOURLY_SET, part) for part in reversed(path.parts))
+    return next(filter(None, found))[1].upper()

@@ -37,7 +37,7 @@ def build_partition(build: Build, examples: Path, split: Split | None) -> Summar
     shared = rows.select("subject_id", "split").n_unique() - people.height
     return Summary(
         {"split": OWN_SPLITS} if split and given and not split["test_groups"] else {},
-        {"splits": _sizes(cohort)},
+        {"splits": _sizes(rows.group_by("subject_id", "split").agg(pl.col("label").max()))},
         [Check("splits_are_disjoint", shared == 0, f"{shared} people cross splits", is_hard=True)],
     )
 

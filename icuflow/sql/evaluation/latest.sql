@@ -1,11 +1,13 @@
--- One row per example and state, with its value at the prediction time if that is known.
-SELECT example_id, examples.subject_id, examples.stay_id, split, label, weight, concept,
-    max((known_at, time, events.value))[3] AS value
-FROM events
-JOIN examples USING (subject_id)
-WHERE concept IN (SELECT unnest($concepts))
-    AND known_at <= predicted_at
-    AND (events.stay_id IS NULL OR events.stay_id = examples.stay_id)
-GROUP BY ALL
-HAVING max((known_at, time, events.value))[3] IS NOT NULL
-ORDER BY example_id, concept
+-- One row per example that has a value of a state by its prediction time, with that value.
+WITH changes AS (
+    SELECT stays.stay_id, known_at, max((time, value))[2] AS value
+    FROM events
+    JOIN (SELECT DISTINCT subject_id, stay_id FROM examples) AS stays USING (subject_id)
+    WHERE concept = $concept AND (events.stay_id IS NULL OR events.stay_id = stays.stay_id)
+    GROUP BY ALL
+)
+
+SELECT example_id, value
+FROM examples
+ASOF JOIN changes ON changes.stay_id = examples.stay_id AND predicted_at >= known_at
+WHERE value IS NOT NULL

@@ -25,6 +25,7 @@ SELECT
     intime,
     intime AS window_start,
     predicted_at,
+    $window_hours::BIGINT AS hour,
     age,
     sex,
     unit_type,

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field, computed_field, model_validator
+from pydantic import Field, ValidatorFunctionWrapHandler, computed_field, model_validator
 
 from icuflow.errors import UserError
 from icuflow.pipeline.schemas import ESTIMATE
@@ -13,6 +13,7 @@ from icuflow.store.schema import Schema
 from icuflow.store.step import Step, call, paths
 from icuflow.store.wiring import unimported
 from icuflow.tasks.icu import IcuTask, tables_of
+from icuflow.tasks.icu_mortality.hourly import HourlyMortalityTask
 from icuflow.tasks.icu_mortality.rules import Criteria, candidates_of, rules_of
 from icuflow.tasks.planner import PlannedSource, Prepared, TaskPlanner
 
@@ -72,6 +73,13 @@ class MortalityTask(IcuTask):
         if self.label_sql and self.outcome != "hospital":
             raise ValueError("give either outcome or label_sql")
         return self
+
+    # It comes last, so that it wraps the other validators.
+    @model_validator(mode="wrap")
+    @classmethod
+    def _may_be_hourly(cls, given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        is_hourly = isinstance(given, dict) and "every_hours" in given
+        return HourlyMortalityTask.model_validate(given) if is_hourly else validate(given)
 
     @property
     def follows_a_paper(self) -> bool:
@@ -180,7 +188,6 @@ class MortalityTask(IcuTask):
             question=f"{outcome}, predicted at hour {window} of {stay}",
             cohort=self.which_stays + staying,
             inputs=self.inputs_over(span),
-            repeats=self.stays == "all",
             warning=_WARNING if hours < window else None,
         )
 

@@ -21,7 +21,7 @@ with unimported():
 
 class FailureTask(WindowedTask):
     ID_COLUMNS: ClassVar = ("subject_id",)
-    MOMENT: ClassVar = "predicted_on"
+    MOMENT: ClassVar = ("predicted_on",)
     NO_CANDIDATE: ClassVar = kidney.NO_CANDIDATE
     USUAL_CONCEPTS: ClassVar = kidney.CONCEPTS
     LABEL_CONCEPTS: ClassVar = ("egfr",)
@@ -118,8 +118,10 @@ class FailureTask(WindowedTask):
             inputs=f"age, sex and {{variables}} variables over {visits} "
             f"of {self.days_per_visit} days",
             warning=None,
-            remarks=[CENSORING],
         )
+
+    def remarks(self, sources: list[PlannedSource]) -> list[str]:
+        return [CENSORING]
 
     @classmethod
     def as_in_format_1(cls, settings: dict[str, Any], scaling: dict[str, Any]) -> dict[str, Any]:

@@ -27,7 +27,7 @@ with unimported():
 class ForecastTask(TaskKind):
     OUTCOME: ClassVar = FORECAST
     ID_COLUMNS: ClassVar = ("subject_id", "origin")
-    MOMENT: ClassVar = "origin"
+    MOMENT: ClassVar = ("origin",)
     NO_CANDIDATE: ClassVar = kidney.NO_CANDIDATE
     USUAL_CONCEPTS: ClassVar = kidney.CONCEPTS
 

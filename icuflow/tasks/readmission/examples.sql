@@ -46,6 +46,7 @@ SELECT
     stay_id,
     outtime - to_hours($window_hours) AS window_start,
     outtime AS predicted_at,
+    epoch(outtime - intime) / 3600 AS hour,
     age,
     sex,
     CASE WHEN $unit_type THEN unit_type END AS unit_type,

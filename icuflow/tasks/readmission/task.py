@@ -29,14 +29,7 @@ class ReadmissionTask(IcuTask):
                 "unit: later stays, and the discharge from hospital."
             )
         chosen = self.selection(planner, source) if source.has_labels else None
-        rules = {
-            "step_down": "a step-down stay",
-            "not_chosen": chosen and "not selected by cohort_sql",
-            "not_first": source.has_labels
-            and self.stays == "first"
-            and "not the person's first ICU stay",
-            "age_unknown": "age unknown",
-            "too_young": f"younger than {min_age:g} (min_age)",
+        rules = self.rules_of_stays(source, min_age) | {
             "bad_times": "not yet discharged from the unit, or times missing or reversed",
             "died": "died in the unit",
             "censored": source.has_labels and "record ends, or outcome unknown, within the horizon",
@@ -67,9 +60,10 @@ class ReadmissionTask(IcuTask):
                 f"the last {self.window_hours} hours, in steps of {self.bin_hours:g} h"
             ),
             warning=None,
-            repeats=self.stays == "all",
-            remarks=["A live discharge from hospital counted as no event.", CENSORING],
         )
+
+    def remarks(self, sources: list[PlannedSource]) -> list[str]:
+        return ["A live discharge from hospital counted as no event.", CENSORING]
 
 
 KIND = ReadmissionTask

@@ -23,7 +23,7 @@ const scale = ([low, high], [from, to]) => (value) =>
   high === low ? (from + to) / 2 : from + ((value - low) / (high - low)) * (to - from);
 
 function section(title, text, ...children) {
-  main.append(html("h2", {}, title), html("p", { class: "aside" }, text), ...children);
+  main.append(html("h2", {}, title), html("p", { class: "aside" }, text), ...children.flat());
 }
 
 function cards(...contents) {

@@ -1,0 +1,1 @@
+"""Acute kidney injury, predicted at every hour."""

@@ -1,0 +1,1 @@
+"""What the tasks that predict at every hour share."""

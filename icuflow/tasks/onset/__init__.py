@@ -1,0 +1,1 @@
+"""The first time that any concept crosses a bound, predicted at every hour."""

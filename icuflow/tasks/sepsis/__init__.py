@@ -1,0 +1,1 @@
+"""Sepsis, predicted at every hour."""
