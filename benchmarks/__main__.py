@@ -6,7 +6,7 @@ from joblib import cpu_count
 
 # Each is imported only when it is run: those of training need only torch and its kin.
 _NAMES = ("ingest", "features", "graphs", "mice", "scaling", "memory", "bootstrap")
-_NAMES += ("one_patient", "chirp", "sequences")
+_NAMES += ("hourly", "one_patient", "chirp", "sequences")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks")

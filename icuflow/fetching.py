@@ -5,6 +5,7 @@ import re
 import urllib.error
 import urllib.request
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,7 +16,8 @@ from icuflow.pipeline.settings import require_known
 from icuflow.store.step import Progress
 
 _SECONDS_OF_SILENCE = 60
-_CHECKSUM = re.compile(r"(?m)^([0-9a-f]{64})\s+\*?(?:\./)?((?:\w+/)?\w[\w.-]*)\s*$")
+_AT_ONCE = 4
+_CHECKSUM = re.compile(r"(?m)^([0-9a-f]{64})\s+\*?(?:\./)?((?:\w+/)*\w[\w.-]*)\s*$")
 
 
 def layout_with(name: str) -> Layout:
@@ -32,12 +34,13 @@ def fetch(name: str, folder: Path, mirror: str, progress: Progress) -> tuple[int
         raise UserError("--mirror must start with https:// or http://.")
     data_set = layout.open_data[name]
     home = f"{mirror.rstrip('/')}/{data_set.project}"
-    with _opened(f"{home}/SHA256SUMS.txt", may_be_absent=bool(data_set.files)) as reply:
+    named = [*data_set.files, *(file for x in data_set.folders for file in _listed(home, x))]
+    with _opened(f"{home}/SHA256SUMS.txt", may_be_absent=bool(named)) as reply:
         listing = reply.read(10**7).decode(errors="replace") if reply else ""
     checksums = {file: checksum for checksum, file in _CHECKSUM.findall(listing)}
     tables = {f"{table.lower()}.csv.gz" for table in layout.tables}
-    files = list(data_set.files) or [f for f in checksums if Path(f).name.lower() in tables]
-    if not data_set.files and len(files) < len(tables):
+    files = named or [f for f in checksums if Path(f).name.lower() in tables]
+    if not named and len(files) < len(tables):
         raise StepFailed(f"{home}/SHA256SUMS.txt does not list the tables of {name}.")
     files += ["LICENSE.txt"] if "LICENSE.txt" in checksums else []
     for file in checksums.keys() & files:  # it may be the full database, which took a day to get
@@ -45,15 +48,30 @@ def fetch(name: str, folder: Path, mirror: str, progress: Progress) -> tuple[int
             raise UserError(
                 f"{folder / file} is not that of {name}. Delete it, or name a new folder."
             )
-    for number, file in enumerate(files, start=1):
-        if not (folder / file).exists():
-            title = f"{file} ({number} of {len(files)})"
+
+    def get(number: int) -> None:
+        if not (folder / (file := files[number])).exists():
+            title = f"{file} ({number + 1} of {len(files)})"
             _download(f"{home}/{file}", folder / file, checksums.get(file), title, progress)
+
+    # A folder has thousands of small files, where the wait for each reply is what takes the time.
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        numbers = range(len(files))
+        list(pool.map(get, numbers, buffersize=_AT_ONCE) if data_set.folders else map(get, numbers))
     credit = f"{data_set.credit}, https://physionet.org/content/{data_set.project}/"
     terms = f"Cite: {credit}\nLicence: {data_set.licence}\n"
     if not (folder / "CREDIT.txt").exists():
         (folder / "CREDIT.txt").write_text(terms)
     return len(files), len(checksums.keys() & files), terms
+
+
+def _listed(home: str, folder: str) -> list[str]:
+    with _opened(f"{home}/{folder}/") as reply:
+        assert reply
+        page = reply.read(10**8).decode(errors="replace")
+    if not (names := sorted(set(re.findall(r'href="(\w+\.\w+)"', page)))):
+        raise StepFailed(f"{home}/{folder}/ lists no files.")
+    return [f"{folder}/{name}" for name in names]
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from icuflow.outcomes.binary import BINARY
 from icuflow.outcomes.forecast import FORECAST
 from icuflow.pipeline import schemas
-from icuflow.pipeline.evaluation.schemas import ANALYSIS, DESCRIPTION
+from icuflow.pipeline.evaluation.schemas import ALARMS, ANALYSIS, DESCRIPTION
 from icuflow.tasks.icu_mortality.task import LEAKAGE
 
 _INTRODUCTION = """# Tables
@@ -37,6 +37,7 @@ _SECTIONS = {
     "A task's evaluation": DESCRIPTION
     | ANALYSIS
     | BINARY.tables
+    | ALARMS
     | FORECAST.tables
     | {"leakage": LEAKAGE},
 }

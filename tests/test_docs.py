@@ -53,6 +53,12 @@ def test_an_own_cohort_and_label(tmp_path, synthetic):
     assert ((cohort["length_of_stay_days"] > 4) == cohort["label"]).all()
 
 
+def test_own_examples(tmp_path, synthetic):
+    build(study := how_to("next_lactate", tmp_path, synthetic), until="cohort")
+    examples = table(study, "tasks/next_lactate/mimic/examples")
+    assert set(examples["hour"]) == {24} and examples["number"].n_unique() > 10
+
+
 def test_an_own_model(tmp_path, synthetic, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     study, [code] = how_to("mine", tmp_path, synthetic), blocks("docs/extending.md", "python")
@@ -118,7 +124,7 @@ def test_studies_are_valid_and_commands_exist(page, tmp_path):
     ):
         if name in main.commands:
             options = {option for known in main.commands[name].params for option in known.opts}
-            assert set(re.findall(r"--[a-z-]+", rest)) <= options, (name, rest)
+            assert set(re.findall(r"--[\w-]+", rest)) <= options, (name, rest)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -9,6 +9,7 @@ import icuflow
 from icuflow.cli import main
 from icuflow.files import sha256
 from tests.publisher import publishing
+from tests.studies import build, table
 
 
 @pytest.fixture
@@ -71,3 +72,17 @@ def test_with_no_published_checksums_the_length_is_checked(server, tmp_path):
 def test_failures_are_named(server, name, code, message):
     result = fetch(server, name)
     assert result.exit_code == code and message in result.output
+
+
+def test_a_folder_of_records_is_fetched_by_its_page(server, tmp_path):
+    for hospital, number in ("A", 1), ("A", 2), ("B", 100_001):
+        folder = tmp_path / f"site/challenge-2019/1.0.0/training/training_set{hospital}"
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"p{number:06}.psv").write_text("HR|ICULOS|SepsisLabel\n80|1|0\n")
+    server.cut = ["/challenge-2019/1.0.0/training/training_setA/p000002.psv"]
+    assert "p000002.psv arrived damaged" in fetch(server, "challenge-2019").output
+    server.cut = []
+    assert "3 files in my data" in fetch(server, "challenge-2019").output
+    CliRunner().invoke(main, ["init", "--sepsis2019", "my data"])
+    build(study := tmp_path / "study.toml", until="cohort")
+    assert table(study, "tasks/sepsis/sepsis2019/examples")["group"].to_list() == ["A", "A", "B"]

@@ -117,6 +117,7 @@ def status(study: Path, task: str | None) -> None:
 @click.option("--time-unit", help="For a table with numeric times, such as days.")
 @click.option("--anyway", is_flag=True, help="Score data unlike the training data, and mark them.")
 @click.option("--latest", is_flag=True, help="For a model of every hour: only each stay's last.")
+@click.option("--times", type=click.Path(path_type=Path), help="For a model of your own labels.")
 @click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="cpu")
 @click.option("--out", required=True, type=_FILE, help="FILE.parquet or FILE.csv")
 def predict(out: Path, unit: tuple[str, ...], **options: Any) -> None:

@@ -45,6 +45,8 @@ class Model(ABC):
     """If not, one fit stands for all the seeds of a fold."""
     takes_weights: ClassVar[bool] = False
     """If not, weighted examples reach it as a resample."""
+    takes_ranks: ClassVar[bool] = False
+    """Whether its labels may lie between 0 and 1. If not, each becomes a weighted yes and no."""
     sample_megabytes: ClassVar[float | None] = 60
     """It is fitted to a sample this large of an hourly task's windows. None if it takes batches."""
     can_use_gpu: ClassVar[bool] = False

@@ -213,7 +213,8 @@ class Examples:
     ) -> None:
         self._all_inputs, self._rows = inputs, rows
         self.label = label
-        """0 or 1. In a forecast [origin, target, horizon], NaN where none was measured."""
+        """0 or 1, or between them a number's rank. In a forecast [origin, target, horizon], NaN
+        where none was measured."""
         self.length_of_stay_days = length_of_stay_days
         """NaN where unknown."""
         self.weight = weight
@@ -268,6 +269,20 @@ class Examples:
         targets = (self.label[rows], self.length_of_stay_days[rows])
         weight = None if self.weight is None else self.weight[rows.cpu()]
         return Examples(self._all_inputs, *targets, among_all, weight)
+
+    @property
+    def has_ranks(self) -> bool:
+        return self.label.dim() == 1 and bool((self.label % 1).any())
+
+    def as_yes_or_no(self) -> "Examples":
+        """An example with a rank becomes a yes and a no, which share its weight by that rank."""
+        if not self.has_ranks:
+            return self
+        twice = self.take(torch.arange(len(self)).repeat_interleave(2))
+        rank, twice.label = twice.label.double(), torch.tensor([1.0, 0.0]).repeat(len(self))
+        share = torch.where(twice.label == 1, rank, 1 - rank)
+        twice.weight = 2 * share * (1 if twice.weight is None else twice.weight)
+        return twice
 
     def repeats(self, generator: torch.Generator | None = None) -> Tensor:
         """Each row about as often as its weight says. Unless weights are extreme, none is lost."""

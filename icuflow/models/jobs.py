@@ -70,11 +70,12 @@ class Job:
             raise UserError(f"A worker cannot see {self.tensors}. All nodes need the workspace.")
         started, kind = time.monotonic(), self.model.load()
         train, validation = TensorFile(self.tensors, kind.representation).holding_out(self.fold)
+        if not kind.takes_ranks:
+            train, validation = train.as_yes_or_no(), validation.as_yes_or_no()
         if kind.sample_megabytes:
             train = train.within(kind.sample_megabytes, self.seed, keeps_cases=True)
-        validation = validation.within(_VALIDATION_MEGABYTES, self.seed)
         train = train if kind.takes_weights else train.unweighted(self.seed)
-        validation = validation.unweighted(self.seed)
+        validation = validation.unweighted(self.seed).within(_VALIDATION_MEGABYTES, self.seed)
         checkpoint, progress = map(self.weights.with_suffix, (".checkpoint", ".progress"))
         verdicts = [False]
 

@@ -18,6 +18,7 @@ _STAYS_AT_ONCE = {"cpu": 128, "cuda": 1024}
 class Network(trainer.Trainable, Model):
     can_use_gpu = True
     takes_weights = True
+    takes_ranks = True
     sample_megabytes = None
 
     def validation_scores(self, validation: Examples) -> dict[str, float]:

@@ -12,7 +12,7 @@ NODE_TYPES = ("vital", "lab_event", "medication")
 class StayGraphs(Dataset):
     """A node's `variable` indexes `variables`. `y` and `length_of_stay_days` are targets."""
 
-    def __init__(self, examples: Examples, stay_id: Tensor, variables: list[str]) -> None:
+    def __init__(self, examples: Examples, stay_id: Tensor | None, variables: list[str]) -> None:
         super().__init__()
         self.examples, self.stay_id, self.variables = examples, stay_id, variables
 
@@ -23,7 +23,8 @@ class StayGraphs(Dataset):
         stay = self.examples.take(torch.tensor([index]))
         graph = HeteroData()
         graph.y, graph.length_of_stay_days = stay.label, stay.length_of_stay_days
-        graph.stay_id = self.stay_id[index : index + 1]
+        if self.stay_id is not None:
+            graph.stay_id = self.stay_id[index : index + 1]
         graph["visit"].x = stay.inputs.static
         for number, kind in enumerate(NODE_TYPES[: 2 + stay.inputs.has_medications]):
             star = stay.inputs.with_nodes(stay.inputs.node_type == number)

@@ -4,6 +4,7 @@ import copy
 import math
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -59,6 +60,9 @@ class Trainable(nn.Module, ABC):
 
     def epoch_order(self, label: Tensor) -> Tensor:
         return torch.randperm(len(label))
+
+    def batches(self, examples: Examples, order: Tensor) -> Sequence[Tensor]:
+        return order.to(examples.label.device).split(self.settings.batch_size)
 
     @property
     def device(self) -> torch.device:
@@ -127,7 +131,7 @@ def _run_epoch(
     drawn = examples.repeats()
     most = min(len(examples), settings.examples_per_epoch)
     order = drawn[network.epoch_order(examples.label.cpu()[drawn])[:most]]
-    batches = order.to(examples.label.device).split(settings.batch_size)
+    batches = network.batches(examples, order)
     count, losses = len(batches), []
     network.train()
     for number, rows in enumerate(batches, start=epoch * count):

@@ -17,7 +17,7 @@ def scores_of(outputs: Tensor, label: Tensor, objective: str = "mae") -> dict[st
     if label.dim() > 1:
         return {"validation_loss": mean_error(outputs, label, objective).item()}
     scores = {"validation_loss": binary_cross_entropy_with_logits(outputs, label).item()}
-    if 0 < label.sum() < len(label) and outputs.isfinite().all():
+    if (label == 1).any() and (label == 0).any() and outputs.isfinite().all():
         scores["validation_auroc"] = _auroc(outputs[label == 1], outputs[label == 0].sort().values)
     return scores
 

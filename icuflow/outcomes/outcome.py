@@ -1,4 +1,4 @@
-"""What differs between predicting yes or no and forecasting a value."""
+"""What differs between predicting yes or no, predicting a number, and forecasting."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

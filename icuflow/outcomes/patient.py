@@ -25,6 +25,10 @@ class Patient:
     threshold: float | None
     origin: str | None
 
+    @property
+    def is_hourly(self) -> bool:
+        return "hours_to_event" in self.rows
+
     def series(self, name: str, times: Any, values: Any) -> dict[str, Any]:
         about = {"name": name, "unit": self.units.get(name, ""), "isState": name in self.states}
         return about | {"times": times.tolist(), "values": values.tolist()}

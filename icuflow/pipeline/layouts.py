@@ -71,6 +71,8 @@ class OpenData(Settings):
     licence: str
     files: tuple[str, ...] = ()
     """By default, the tables that icuflow reads, as the publisher's checksums list them."""
+    folders: tuple[str, ...] = ()
+    """Or all the files that these folders' pages list."""
 
 
 class Layout(Settings):

@@ -119,7 +119,10 @@ EXAMPLES = Schema(
         "age": ("number", "In years"),
         "sex": _SEX,
         "unit_type": _UNIT,
-        "label": ("integer", "0 or 1. Empty for a forecast, and for new patients"),
+        "label": (
+            "integer",
+            "0 or 1. Empty for new patients, a forecast, or a label in a column `number`",
+        ),
         "weight": ("number", "1, unless it also stands for some who were lost to follow-up"),
         "length_of_stay_days": _LENGTH,
         "stratum": ("integer", "The same for all of a person's rows. Splits are balanced by it"),

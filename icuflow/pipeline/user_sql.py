@@ -17,7 +17,12 @@ def rows_by_stay(
     build: Build, tables: dict[str, Path], setting: str, query: str, columns: Iterable[str] = ()
 ) -> pl.DataFrame:
     """The distinct rows of `stay_id` and the columns."""
-    wanted = ", ".join(["stay_id::BIGINT AS stay_id", *columns])
+    return own_rows(build, tables, setting, query, ["stay_id::BIGINT AS stay_id", *columns])
+
+
+def own_rows(
+    build: Build, tables: dict[str, Path], setting: str, query: str, columns: list[str]
+) -> pl.DataFrame:
     with database.connect(build, tables) as db:
         # A file that the store does not know of could change without a rebuild.
         db.execute("SET allowed_paths = ?", [[str(path) for path in tables.values()]])
@@ -27,7 +32,7 @@ def rows_by_stay(
             kinds = [statement.type for statement in db.extract_statements(query)]
             if kinds != [duckdb.StatementType.SELECT]:
                 raise UserError(f"{setting}: must be one SELECT.")
-            return db.sql(query).select(wanted).distinct().pl()
+            return db.sql(query).select(", ".join(columns)).distinct().pl()
         except _MISTAKES as error:  # these quote the query, never a row
             raise UserError(f"{setting}: {error}") from None
         except duckdb.PermissionException:

@@ -20,7 +20,14 @@ from icuflow.predicting.from_files import read_from_files
 from icuflow.predicting.from_memory import MOST_ROWS, MemoryReader
 from icuflow.predicting.judging import Verdict, judge
 from icuflow.predicting.new_patients import NewPatients
-from icuflow.predicting.new_source import NEW, NewSource, Reading, read_mapping, readings
+from icuflow.predicting.new_source import (
+    NEW,
+    NewSource,
+    Reading,
+    read_mapping,
+    readings,
+    with_times,
+)
 from icuflow.store.step import Progress
 from icuflow.training.bundle import Bundle
 from icuflow.training.bundle_files import damaged
@@ -81,19 +88,20 @@ class LoadedModel:
         units: dict[str, str] | None = None,
         anyway: bool = False,
         latest: bool = False,
+        times: str | Path | None = None,
     ) -> Scores:
         """`kind`, `path`, `time_unit` and `units` are settings of a source, and `mapping` has any.
 
         With `anyway`, data unlike the training data are scored too, with the reason in `caution`.
-        With `latest`, a model of every hour gives only each stay's last risk.
+        With `latest`, a model of every hour gives only each stay's last risk. A model of a user's
+        own labels needs `times`: a file of `subject_id` and `prediction_time`.
         """
+        documents = with_times(self._documents, times)
         given = _source(mapping, units, kind=kind, path=path, time_unit=time_unit)
         with tempfile.TemporaryDirectory(prefix="icuflow-") as folder:
 
             def read(source: dict[str, Any]) -> tuple[NewSource, NewPatients]:
-                new = NewSource.plan(
-                    self._documents, source, Path(tempfile.mkdtemp(dir=folder)), anyway
-                )
+                new = NewSource.plan(documents, source, Path(tempfile.mkdtemp(dir=folder)), anyway)
                 return new, read_from_files(new, progress)
 
             scores = self._score(readings(self._documents, given, bool(mapping)), read, anyway)
@@ -109,8 +117,10 @@ class LoadedModel:
         mapping: Mapping | None = None,
         anyway: bool = False,
         latest: bool = False,
+        times: str | Path | None = None,
     ) -> Scores:
         """As `predict`, with Polars or pandas frames in the place of a table's two files."""
+        documents = with_times(self._documents, times)
         frames = {
             "events": _as_polars("events", events),
             "patients": _as_polars("patients", patients),
@@ -120,12 +130,13 @@ class LoadedModel:
 
             def read(source: dict[str, Any]) -> tuple[NewSource, NewPatients]:
                 source, is_small = _of_frames(source), max(map(len, frames.values())) <= MOST_ROWS
+                is_small = is_small and not times
                 if reader := is_small and self._reader(json.dumps(source, default=str), anyway):
                     return reader.new, reader.read(
                         **frames, needs_grid=bool(self._representations & {"hourly", "history"})
                     )
                 folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="icuflow-")))
-                new = NewSource.plan(self._documents, source | {"path": folder}, folder, anyway)
+                new = NewSource.plan(documents, source | {"path": folder}, folder, anyway)
                 for name, rows in frames.items():
                     rows.write_parquet(folder / f"{name}.parquet")
                 return new, read_from_files(new, lambda what, share: None)

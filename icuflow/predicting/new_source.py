@@ -72,6 +72,20 @@ def readings(documents: Documents, given: dict[str, Any], has_mapping: bool) -> 
     return [*(reading for reading in found.values() if reading.is_makers), Reading(given)]
 
 
+def with_times(documents: Documents, times: str | Path | None) -> Documents:
+    definitions = documents["definitions"]
+    setting = task_kinds()[definitions["task"]["kind"]].TIMES
+    if times and not setting:
+        raise UserError("times: this model has its own rule for when it predicts.")
+    if setting and not times:
+        raise UserError(
+            "This model predicts at the times that you give. Name a file with the columns "
+            "subject_id and prediction_time, with --times or, in Python, times=."
+        )
+    task = definitions["task"] | ({setting: times} if setting else {})
+    return documents | {"definitions": definitions | {"task": task}}
+
+
 def used_concepts(documents: Documents) -> list[str]:
     """The inputs, what they are derived from, and what the cohort's rules may look at."""
     definitions = documents["definitions"]

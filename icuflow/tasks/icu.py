@@ -1,7 +1,7 @@
-"""The base of task kinds that predict once for an ICU stay, from a window of hours."""
+"""The base of task kinds that predict from a window of hours."""
 
 import re
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -13,6 +13,7 @@ from icuflow.store.wiring import unimported
 from icuflow.tasks.planner import PlannedSource, TaskPlanner
 from icuflow.tasks.settings import Names
 from icuflow.tasks.windowed import WindowedTask
+from icuflow.tasks.yaib import with_yaib_rules
 
 with unimported():
     from icuflow.pipeline.user_sql import select_stays
@@ -35,6 +36,12 @@ class IcuTask(WindowedTask):
     cohort_sql: str | None = None
     unit_type: bool = True
 
+    @model_validator(mode="before")
+    @classmethod
+    def _may_follow_yaib(cls, given: Any) -> Any:
+        is_yaib = isinstance(given, dict) and given.get("rules") == "yaib"
+        return with_yaib_rules(given) if is_yaib else given
+
     @model_validator(mode="after")
     def _has_whole_steps(self) -> Self:
         if abs(self.steps * self.bin_hours - self.window_hours) > 1e-9 or self.steps > MOST_STEPS:
@@ -48,6 +55,15 @@ class IcuTask(WindowedTask):
     @property
     def own_queries(self) -> list[str | None]:
         return [self.cohort_sql]
+
+    @property
+    def label_query(self) -> str | None:
+        return None
+
+    @property
+    def named_by_label(self) -> set[str]:
+        quoted = set(re.findall(r"'([\w-]+)'", self.label_query or ""))
+        return quoted - {*(self.concepts or ()), *self.trusted_inputs}
 
     @property
     def further_tables(self) -> set[str]:

@@ -37,6 +37,9 @@ class TaskKind(TaskSettings):
     SELECTION: ClassVar[str | None] = None
     """The setting that holds a user's own SQL for the cohort."""
 
+    TIMES: ClassVar[str | None] = None
+    """If new patients need a file of the times to score them at, the setting that takes it."""
+
     @abstractmethod
     def prepare(self, planner: TaskPlanner) -> Prepared:
         """Its steps, from the common tables to the tensors."""

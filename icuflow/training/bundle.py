@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 import torch
 from pydantic import TypeAdapter, ValidationError
 from torch import Tensor
@@ -166,11 +167,15 @@ def held_out_figures(
     outputs: np.ndarray, label: np.ndarray, people: int, weight: np.ndarray | Tensor | None = None
 ) -> dict[str, float]:
     """There are none for so few patients that their number could be worked out."""
-    if people < FEWEST or (label.ndim == 1 and min(label.sum(), (1 - label).sum()) < FEWEST):
+    is_binary = label.ndim == 1 and np.isin(label, (0, 1)).all()
+    if people < FEWEST or (is_binary and min(label.sum(), (1 - label).sum()) < FEWEST):
         return {}
     if label.ndim > 1:
         error = mean_error(torch.tensor(outputs), torch.tensor(label)).item()
         return {"Mean absolute error, in standard deviations": error}
+    if not is_binary:
+        correlation = pl.select(pl.corr(pl.Series(outputs), pl.Series(label), method="spearman"))
+        return {"Rank correlation": correlation.fill_nan(0).item()}
     from sklearn.metrics import roc_auc_score  # it takes a second, which scoring need not wait for
 
     return {"AUROC": float(roc_auc_score(label, outputs, sample_weight=weight))}

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from icuflow.errors import UserError
 from icuflow.files import digest_of
 from icuflow.models import workers
 from icuflow.models.catalog import Entry
@@ -27,6 +28,10 @@ class FitRunner:
     data: TensorFile
 
     def job(self, settings: Any, seed: int, fold: int = 0) -> Job:
+        if "number" in self.data.contents and getattr(settings, "imbalance", "none") != "none":
+            raise UserError(
+                f'{self.model.name}: the label is a number, so imbalance must be "none".'
+            )
         self.build.resume.mkdir(parents=True, exist_ok=True)
         weights = self.build.resume / f"{digest_of([asdict(settings), fold])[:16]}-seed-{seed}.npz"
         model = self.model.load()(settings, self.data.all.first())

@@ -94,4 +94,4 @@ def fit_model(
 
 def _has_both_outcomes_in_every_fold(data: TensorFile) -> bool:
     label = data.all.label.numpy()
-    return all(len(np.unique(label[data.folds == fold])) == 2 for fold in range(FOLDS))
+    return all(len(np.unique(label[data.folds == fold])) > 1 for fold in range(FOLDS))

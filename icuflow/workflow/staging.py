@@ -122,6 +122,7 @@ class StagingPlanner:
             shared = people.model_dump(include={"file", "encoding", "id_from_file_name"})
             static = EventsFile(**shared, subject_id=self.id_column).model_dump()
             files["patients"] = static | {"time": None, "values": {c: c for c in people.static}}
+            files["patients"]["intime"] = people.intime or "intime"
         return call(
             stage_events,
             raw={name: self.raw(name, locate.own_files, x["file"]) for name, x in files.items()},

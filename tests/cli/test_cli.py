@@ -32,6 +32,7 @@ def test_init_writes_a_study_whose_comments_are_valid_too(tmp_path, synthetic, m
     study = tmp_path / "study.toml"
     assert tomllib.loads(study.read_text())["sources"]["mimic"]["path"] == str(odd)
     # Each setting that the file offers in a comment must be a real one.
+    (tmp_path / "labels.csv").touch()
     offered = tmp_path / "offered.toml"
     offered.write_text(re.sub(r"(?m)^# (?=\[|\w+ = )", "", study.read_text()))
     assert icuflow.status(offered)["tasks/mortality/models/coi"].reasons == ("not built yet",)
@@ -65,7 +66,7 @@ def test_run_in_stages_in_a_private_workspace(tmp_path, synthetic):
     [
         ({"worksapce": "w"}, {}, "worksapce: unknown setting"),
         ({}, {"modles": ["coi"]}, "tasks.m.modles: unknown setting"),
-        ({}, {"kind": "sepsis"}, "tasks.m.kind"),
+        ({}, {"kind": "weather"}, "tasks.m.kind"),
         ({}, {"source": "mian"}, "tasks.m.source: 'mian' is unknown. Did you mean 'main'?"),
         ({}, {"models": ["lightgmb"]}, "tasks.m.models: 'lightgmb' is unknown"),
         ({}, {"models": []}, "tasks.m.models"),

@@ -48,6 +48,7 @@ def test_hours_end_before_the_onset_and_leaving_or_dying_is_no_event(mimic):
     [
         ({"gap_hours": 1}, (6, "011")),
         ({"from_hour": 2, "every_hours": 3}, (2, "001")),
+        ({"after_onset_hours": 2}, (6, "001111")),
         ({"until_hour": 8}, (6, "001")),
         ({"horizon_hours": 3.5}, (6, "0111")),
     ],
@@ -101,6 +102,18 @@ def test_death_within_the_horizon_counts_on_the_ward_too(tmp_path):
     hourly = {"every_hours": 1, "horizon_hours": 3}
     assert labels(mimic.study(**hourly)) == {1: (6, "0111"), 2: (6, "0001"), 3: (6, "0000")}
     assert labels(mimic.study(**hourly, outcome="icu"))[2] == (6, "0000")
+
+
+def test_the_hours_left_end_at_death_too_and_an_open_stay_counts_only_past_the_cap(tmp_path):
+    mimic = Mimic(tmp_path)
+    mimic.person(1, leaves=12.5)
+    mimic.person(2, leaves=12, dies=7.5, end=7.5)
+    mimic.person(3, leaves=None, end=None, flag="")
+    mimic.chart(3, 11, HEART_RATE, 80)
+    build(study := mimic.study(kind="length-of-stay", horizon_hours=4, every_hours=2), "cohort")
+    assert table(study, "tasks/m/main/examples")["stay_id", "hour", "number"].rows() == [
+        *((1, 6, 4), (1, 8, 4), (1, 10, 2.5), (1, 12, 0.5), (2, 6, 1.5), (3, 6, 4)),
+    ]
 
 
 def test_a_value_belongs_to_the_hour_in_which_it_became_known(mimic):

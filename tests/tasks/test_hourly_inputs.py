@@ -7,6 +7,8 @@ import pytest
 import torch
 
 import icuflow
+from icuflow.models import catalog
+from icuflow.models.contract import Fit
 from icuflow.models.tensor_file import TensorFile
 from tests.studies import assert_same_scores, build, cli, edit_raw, small_study, table
 
@@ -19,6 +21,7 @@ SETTINGS = {
     "lightgbm": {"num_iterations": 20},
 }
 CUT_HOUR = 13
+LAST = torch.tensor([-1])
 
 
 @pytest.fixture(scope="module")
@@ -96,6 +99,23 @@ def test_the_representations_agree_with_the_grid(study):
     assert not hourly.mask[hourly.hour == 6, :2].any()
     assert len(icuflow.load_graphs(study)) == examples.height
     assert icuflow.load_graphs(study)[row]["vital"].x.shape[1] == 6
+
+
+@pytest.mark.parametrize("is_number", [False, True])
+@pytest.mark.parametrize("name", catalog.names("classifiers"))
+def test_every_classifier_fits_windows(study, name, is_number):
+    kind = catalog.Entry("classifiers", name).load()
+    file = kind.representation.replace("history", "hourly")
+    data = TensorFile(study.parent / f"work/tasks/m/main/{file}.pt", kind.representation)
+    train, validation = (part.at_most(200) for part in data.holding_out(0))
+    if is_number:
+        train.label = torch.linspace(0.01, 0.99, len(train))
+    train = train if kind.takes_ranks else train.as_yes_or_no()
+    settings = kind.Settings(**{"epochs": 1} if issubclass(kind, torch.nn.Module) else {})
+    model = kind(settings, train.first())
+    model.fit(train, validation, Fit(seed=0))
+    outputs, alone = (model.predict(x.inputs) for x in (validation, validation.take(LAST)))
+    assert outputs.std() > 0 and alone.item() == pytest.approx(outputs[-1].item(), abs=1e-4)
 
 
 def test_the_report_and_export_cover_every_hour(study, tmp_path):

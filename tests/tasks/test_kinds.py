@@ -37,13 +37,13 @@ def test_only_its_own_folder_names_a_kind():
             path.parent.name
             for path in (ROOT / "icuflow").rglob("*.*")
             if path.suffix in (".py", ".jinja")
-            and re.search(rf"{kind}|tasks[./]{folder}", path.read_text())
+            and re.search(rf"kind\b.*\"{kind}\"|tasks[./]{folder}\b", path.read_text())
         }
         assert naming == {folder}
 
 
 def test_only_the_generator_names_a_database():
-    for kind in ("mimic-iv", "eicu", "challenge-2012"):
+    for kind in ("mimic-iv", "eicu", "challenge-2012", "challenge-2019"):
         files = [
             path for path in (ROOT / "icuflow").rglob("*.py") if f'"{kind}"' in path.read_text()
         ]

@@ -1,6 +1,6 @@
 """A causal GRU. In an hourly task it reads a whole stay, and scores all its hours in one pass."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -61,6 +61,17 @@ class Gru(Classifier):
             return super().epoch_order(label)
         runs = torch.arange(len(label)).split(self.settings.run_length)
         return torch.cat([runs[number] for number in torch.randperm(len(runs)).tolist()])
+
+    def batches(self, examples: Examples, order: Tensor) -> Sequence[Tensor]:
+        """A batch takes as long as its longest stay, so those of about one length go together."""
+        if not examples.is_view:
+            return super().batches(examples, order)
+        chosen = examples.take(order).for_scoring
+        lengths = torch.zeros_like(chosen.first_rows)
+        lengths.scatter_reduce_(0, chosen.stay, chosen.hour, "amax")
+        roughly = lengths * (1 + torch.rand(len(lengths)))
+        batches = super().batches(examples, order[roughly[chosen.stay].argsort(stable=True)])
+        return [batches[number] for number in torch.randperm(len(batches)).tolist()]
 
     def forward(self, inputs: Hourly) -> Tensor:
         waits = inputs.since_seen.float().log1p_().div_(3)

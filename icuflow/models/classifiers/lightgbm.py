@@ -19,6 +19,7 @@ class LightGBM(Boosted):
     representation = "summary"
     title = "LightGBM"
     takes_weights = True
+    takes_ranks = True
     sample_megabytes = 400
     Settings = LightGBMSettings
     settings: LightGBMSettings
@@ -27,6 +28,8 @@ class LightGBM(Boosted):
         train = resample(train, self.settings.imbalance, fit.seed)
         fitting, stopping = ((part.inputs.flat(), part.label) for part in (train, validation))
         objective = {"objective": "binary", "is_unbalance": self.settings.imbalance == "weighted"}
+        if train.has_ranks:
+            objective = {"objective": "cross_entropy"}
         return self.boost("logit", objective, fitting, stopping, fit, train.weight)
 
     def predict(self, inputs: Summaries) -> Tensor:

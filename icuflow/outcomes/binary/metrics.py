@@ -10,7 +10,7 @@ from icuflow.pipeline.evaluation import bootstrap
 
 METRICS = ("auroc", "auprc", "brier", "ece", "f1", "accuracy", "precision", "recall")
 _ECE_BINS = 15
-People = sparse.csr_array | None
+type People = sparse.csr_array | None
 """From `bootstrap.people_of`. With none, each row is a person."""
 
 

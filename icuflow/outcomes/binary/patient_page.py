@@ -12,8 +12,8 @@ from icuflow.models.calibration import Calibration
 from icuflow.models.explanations import observations
 from icuflow.models.explanations.influence import Influence
 from icuflow.models.tensor_file import TensorFile
-from icuflow.outcomes.binary.course_page import about_course
 from icuflow.outcomes.binary.scoring import log_odds
+from icuflow.outcomes.course import Course
 from icuflow.outcomes.patient import Patient
 from icuflow.pipeline.features.scaling import read_scaler
 from icuflow.pipeline.features.series import Series
@@ -23,9 +23,18 @@ from icuflow.training.bundle import Bundle
 _FIXED_UNITS = ("flag", "cm")
 
 
+def _over_time(patient: Patient) -> dict[str, Any]:
+    course = Course.of(patient)
+    return course.page(
+        values=(100 * expit(log_odds(patient.bundle, course.inputs))).tolist(),
+        threshold=100 * (patient.threshold or patient.bundle.calibration["threshold"]),
+        eventHour=(course.rows["hour"] + course.rows["hours_to_event"])[-1],
+    )
+
+
 def about_patient(patient: Patient) -> dict[str, Any]:
-    if "hours_to_event" in patient.rows:
-        return about_course(patient)
+    if patient.is_hourly:
+        return _over_time(patient)
     threshold, grid = patient.threshold, patient.grid
     assert grid
     variables, _ = read_scaler(patient.scaling, "events")

@@ -14,6 +14,7 @@ from icuflow.models.calibration import Calibration
 from icuflow.models.inputs import Inputs
 from icuflow.models.tensor_file import TensorFile
 from icuflow.outcomes.binary.metrics import classification_metrics, gain_of, label_and_weight
+from icuflow.outcomes.single_output import scored_examples
 from icuflow.pipeline.evaluation.bootstrap import labelled
 from icuflow.pipeline.evaluation.results import beside
 from icuflow.training.bundle import Bundle, held_out_figures
@@ -49,27 +50,14 @@ class _Risks(Scorer):
     def outputs(
         self, model: Bundle, data: TensorFile, examples: Path, splits: list[str]
     ) -> dict[str, pl.DataFrame]:
-        """A validation patient is scored only by the seeds that were not trained on them."""
         calibration = Calibration(**model.calibration)
         labels = pl.scan_parquet(examples, glob=False).select(BESIDE_PREDICTIONS).collect()
-        labels = labels.cast({"label": pl.Int8}).with_row_index("row")
-        logits = np.empty((0, len(model.seeds)))
-        if len(rows := data.rows(splits[-1])):
-            logits = model.predict(data.at(rows).for_scoring)
-        by_seed = pl.Series(calibration.risk(logits)).arr.to_list()
-        unseen = labels[rows].with_columns(
-            logit=logits.mean(axis=1), seeds=model.seeds, by_seed=by_seed
-        )
-        if "validation" not in splits:
-            return {"predictions": unseen}
-        rows, logits = model.held_out(data)
-        held_out = labels[rows].with_columns(logit=logits)
-        return {
-            "predictions": pl.concat(
-                [held_out.filter(data.folds[rows] == 0), unseen], how="diagonal"
-            ),
-            "held_out": held_out.with_columns(log_odds=calibration.log_odds(logits)),
-        }
+        labels = labels.cast({"label": pl.Int8})
+        tables = scored_examples(model, data, labels, splits, calibration.risk)
+        if (rows := tables.get("held_out")) is not None:
+            calibrated = calibration.log_odds(rows["logit"].to_numpy())
+            tables["held_out"] = rows.with_columns(log_odds=calibrated)
+        return tables
 
     def blend(self, bundles: dict[str, Path], scores: dict[str, Path]) -> Blend:
         """A weighted mean of the members' calibrated log-odds, calibrated again."""

@@ -35,9 +35,8 @@ def people_of(rows: pl.DataFrame) -> sparse.csr_array:
     resampled with all their rows."""
     first_rows = rows.select(pl.int_range(pl.len()).alias("row"), "subject_id")
     person = first_rows.select(pl.col("row").min().over("subject_id").rank("dense") - 1).to_series()
-    return sparse.csr_array(
-        (rows["weight"].to_numpy(), person.to_numpy(), np.arange(len(rows) + 1))
-    )
+    weight = rows["weight"].to_numpy() if "weight" in rows else np.ones(rows.height)
+    return sparse.csr_array((weight, person.to_numpy(), np.arange(len(rows) + 1)))
 
 
 def observed(measure: Measure, patients: int) -> dict[str, np.ndarray]:

@@ -11,7 +11,7 @@ import polars as pl
 from icuflow.pipeline.features.observations import concepts_in
 from icuflow.pipeline.features.series import Series, series_in_parts
 from icuflow.pipeline.settings import require_known
-from icuflow.pipeline.splits.partition import training_examples
+from icuflow.pipeline.splits.partition import is_case, training_examples
 from icuflow.store.step import Build, Check, Summary
 
 _HIGHEST_AUROC = 0.98
@@ -32,7 +32,7 @@ def check_single_inputs(
     training, concepts = training_examples(partition), concepts_in(observations)
     parts = series_in_parts(observations, training, concepts)
     require_known("trusted_inputs", trusted, [*concepts, *defined, *_STATIC])
-    label = training["label"].to_numpy() == 1
+    label = is_case(training).to_numpy()
     found = giveaways(_inputs(training, parts, concepts), label, trusted)
     build.out.write_text(json.dumps(found))
     return Summary(checks=[check_of(found, trusted, not may_leak)])

@@ -35,6 +35,7 @@ def tensors_of(
     rows: pl.DataFrame,
     static: dict[str, np.ndarray],
     listed: pl.DataFrame | None = None,
+    /,
     **contents: Any,
 ) -> Tensors:
     """Lists are slow to load, so for many rows they can be of a few that are `listed`."""
@@ -45,6 +46,8 @@ def tensors_of(
         "subject_id": listed["subject_id"].to_list(),
         "split": listed["split"].to_list(),
     }
+    if "number" in rows:
+        contents |= {"number": rows["number"].to_numpy(writable=True), "label": _ranks(rows)}
     for name, kind in _BY_ROW.items():
         contents.setdefault(name, rows[name].to_numpy().astype(kind))
     if "weight" in rows and (rows["weight"] != 1).any():
@@ -52,6 +55,13 @@ def tensors_of(
     if not rows["stay_id"].has_nulls():
         contents["stay_id"] = rows["stay_id"].to_numpy().astype("i8")
     return {name: _as_tensor(value) for name, value in contents.items()}
+
+
+def _ranks(rows: pl.DataFrame) -> np.ndarray:
+    """Of each number among those that models are fitted to, strictly between 0 and 1."""
+    fitted, number = rows.filter(pl.col("fold") >= 0)["number"].sort(), rows["number"]
+    places = sum(fitted.to_numpy().searchsorted(number, side) for side in ("left", "right"))
+    return np.float32((places + 1) / (2 * len(fitted) + 2)).clip(1e-6, 1 - 1e-6)
 
 
 def save_tensors(path: Path, tensors: Tensors) -> None:

@@ -19,6 +19,7 @@ from icuflow.pipeline.features.series import series_in_parts
 from icuflow.pipeline.features.single_inputs import check_of, giveaways
 from icuflow.pipeline.features.tensor_files import save_tensors, static_features, tensors_of
 from icuflow.pipeline.features.timeline import grid_parts, stays_of
+from icuflow.pipeline.splits.partition import is_case
 from icuflow.pipeline.step_settings import Windows
 from icuflow.store.step import Build, Summary
 
@@ -41,7 +42,7 @@ def _save(
     tensors = tensors_of(
         examples,
         static,
-        listed=stays,
+        stays,
         stay=stays["stay_id"].to_numpy().searchsorted(examples["stay_id"].to_numpy()),
         hour=hours.copy(),
         first_rows=np.append(0, stays["hour"].to_numpy().cumsum()),
@@ -97,11 +98,11 @@ def build_summary_view(
     _save(build, examples, scaling, windows, variables=names, latest=latest, since_seen=since_seen)
 
     ends = stays.select("stay_id", start=pl.col("hour").cum_sum() - pl.col("hour"))
-    train = examples.filter(split="train").select("stay_id", "hour", "label")
+    train = examples.filter(split="train")
     train = train.gather_every(train.height // _MOST_CHECKED + 1).join(ends, on="stay_id")
     values = latest[(train["start"] + train["hour"] - 1).to_numpy()]
     inputs = ((name, "last", column) for name, column in zip(variables, values.T, strict=True))
-    found = giveaways(inputs, train["label"].to_numpy() == 1, trusted)
+    found = giveaways(inputs, is_case(train).to_numpy(), trusted)
     return Summary(checks=[check_of(found, trusted, is_hard=True)])
 
 

@@ -14,7 +14,7 @@ from icuflow.pipeline.features.single_inputs import auroc_with_lower_bound
 from icuflow.pipeline.profiles.profile import Input, Population, Profile, Usual, variables_of
 from icuflow.pipeline.small_cells import FEWEST, least_share
 from icuflow.pipeline.sources.own_concepts import Units
-from icuflow.pipeline.splits.partition import training_examples
+from icuflow.pipeline.splits.partition import is_case, training_examples
 from icuflow.store.step import Build, Summary
 
 # Too little is half of what all but this share of the training patients had.
@@ -89,7 +89,7 @@ def fit_profile(
     # A score is there whatever was measured, so it tells nothing of what a patient lacks.
     is_score = np.isin([*variables], [name for name in states if name not in source.recorded])
     weights = _weights(
-        np.where(is_score & ~is_score.all(), np.nan, measured.means), people["label"]
+        np.where(is_score & ~is_score.all(), np.nan, measured.means), is_case(people).to_numpy()
     )
     inputs = {}
     for name, means, weight in zip(variables, measured.means.T, weights, strict=True):
@@ -114,12 +114,12 @@ def fit_profile(
     return Summary({"for": profile.population.in_words, "key inputs": keys or "none"})
 
 
-def _weights(means: np.ndarray, label: pl.Series) -> list[float]:
+def _weights(means: np.ndarray, cases: np.ndarray) -> list[float]:
     """Coverage, times the square of how well the input alone ranks a label of yes or no."""
     strengths = []
-    for column, is_case in ((x, label.to_numpy() == 1) for x in means.T):
+    for column in means.T:
         is_measured = ~np.isnan(column)
-        auroc, _ = auroc_with_lower_bound(column[is_measured], is_case[is_measured])
+        auroc, _ = auroc_with_lower_bound(column[is_measured], cases[is_measured])
         strengths.append(is_measured.mean() * ((2 * auroc - 1) ** 2 + _LEAST_STRENGTH))
     return [round(float(strength / (sum(strengths) or 1)), 4) for strength in strengths]
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -12,9 +13,15 @@ from icuflow.pipeline.report.figures import diagonal, lines_by_model, panels
 _MOST_LOADINGS = 20
 
 
-def performance(metrics: pl.DataFrame, agreement: pl.DataFrame) -> Figure:
+def agreement(panel: Axes, bins: pl.DataFrame, label: str) -> None:
+    x, y, low, high = bins["prediction", "measured", "low", "high"].to_numpy().T
+    [line] = panel.plot(x, y, ".-", label=label)
+    panel.vlines(x, low, high, line.get_color(), linewidth=0.8)
+
+
+def performance(metrics: pl.DataFrame, bins: pl.DataFrame) -> Figure:
     """For each target: error and skill by horizon, and forecasts against measurements."""
-    targets, columns = metrics.partition_by("target"), 2 if agreement.is_empty() else 3
+    targets, columns = metrics.partition_by("target"), 2 if bins.is_empty() else 3
     figure, axes = panels(columns * len(targets), columns)
     for number, rows in enumerate(targets):
         target, (error, skill, *against) = rows[0, "target"], axes[columns * number :][:columns]
@@ -27,14 +34,12 @@ def performance(metrics: pl.DataFrame, agreement: pl.DataFrame) -> Figure:
         skill.set(title="Skill over the last value")
         skill.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         for panel in against:
-            for part in agreement.filter(target=target).partition_by("horizon_days"):
-                x, y, low, high = part["prediction", "measured", "low", "high"].to_numpy().T
-                [line] = panel.plot(x, y, ".-", label=f"day {part[0, 'horizon_days']}")
-                panel.vlines(x, low, high, line.get_color(), linewidth=0.8)
+            for part in bins.filter(target=target).partition_by("horizon_days"):
+                agreement(panel, part, f"day {part[0, 'horizon_days']}")
             panel.set(title="Agreement", xlabel=f"Forecast {target}", ylabel="Measured")
             if panel.lines:
                 panel.legend()
-                diagonal(panel, through=x.mean())
+                diagonal(panel, through=part["prediction"].to_numpy().mean())
     return figure
 
 

@@ -12,6 +12,7 @@ from icuflow.pipeline.step_settings import Wording
 TITLES = {
     **{name: name.upper() for name in ("auroc", "auprc", "ece", "mae", "rmse", "ppv", "npv")},
     "horizon_days": "Days ahead",
+    "mae_of_median": "The median's MAE",
 }
 
 

@@ -131,3 +131,10 @@ def hospital_of(path: Path) -> str:
     """Of a Challenge 2019 archive or record file: "A"."""
     found = (re.fullmatch(_HOURLY_SET, part) for part in reversed(path.parts))
     return next(filter(None, found))[1].upper()
+
+
+def label_files(path: Path) -> list[Path]:
+    """One file, or the shards of MEDS labels."""
+    if not (files := [path] if path.is_file() else sorted(path.rglob("*.parquet"))):
+        raise UserError(f"{path} is no file, nor a folder of Parquet files.")
+    return files

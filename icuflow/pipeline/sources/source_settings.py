@@ -62,7 +62,7 @@ class _File(Settings):
 class PatientsFile(_File):
     """Each setting names a column. One that is not set is used if the file has it by this name."""
 
-    OUTCOMES: ClassVar = ("outtime", "died", "kidney_failure", "follow_up")
+    OUTCOMES: ClassVar = ("outtime", "discharged", "died", "kidney_failure", "follow_up")
 
     file: str = "patients"
     subject_id: str | None = None
@@ -73,6 +73,9 @@ class PatientsFile(_File):
     insurance: str | None = None
     intime: str | None = None
     outtime: str | None = None
+    discharged: str | None = None
+    """Read only if it is set, since a column of this name often holds yes or no."""
+    stay_id: str | None = None
     died: str | None = None
     kidney_failure: str | None = None
     follow_up: str | None = None

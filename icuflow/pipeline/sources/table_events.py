@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,7 @@ _EVENTS = pl.Schema(
     }
 )
 NO_EVENTS = pl.DataFrame(schema=_EVENTS)
+_OF_A_STAY = ("subject_id", "stay_id", "concept")
 _USED_IF_PRESENT = {"known_at": "moment", "stop": "moment", "unit": "text"}
 
 
@@ -83,12 +85,13 @@ class Events:
         for (file, columns), spec in zip(self.opened, self.specs, strict=True):
             origin, unparsed = spec["file"], tally.unparsed.copy()
             parts = (_as_long(rows, spec) for rows in self.reader.read(file, columns, tally))
-            for rows in parts if spec["time"] else [_static(file.path, pl.concat(parts))]:
+            placed = (people.placed(rows) for rows in parts)
+            for rows in placed if spec["time"] else [_static(file.path, pl.concat(placed))]:
                 rows = rows.with_columns(concept=names.of(rows["concept"], spec["rename"]))
                 for concept, count in rows["concept"].value_counts().rows():
                     self.counts[origin, concept, None if concept else "no concept"] += count
                 rows = _timed(rows.drop_nulls("concept"), self.reader.time_unit)
-                rows = people.joined(file.path, rows).with_columns(origin=pl.lit(origin))
+                rows = people.checked(file.path, rows).with_columns(origin=pl.lit(origin))
                 yield rows.select(list(_EVENTS)).cast(_EVENTS)
             for column, concept in spec["values"].items():
                 failures = (tally.unparsed - unparsed)[column.lower()]
@@ -116,8 +119,11 @@ def _open(
     # In a wide file, one column cannot give the units of several concepts.
     usual = [x for x in _USED_IF_PRESENT if spec["time"] and not (x == "unit" and spec["values"])]
     optional = [name for name in usual if name not in columns and name not in taken]
-    file = reader.open(paths, spec, taken, optional)
-    return file, columns | {name: (name, kinds[name]) for name in optional if name in file.names}
+    wanted = {name: (name, kinds[name]) for name in optional}
+    if intime := spec.get("intime"):  # it says which stay a static value belongs to
+        wanted["intime"] = (intime.lower(), "moment")
+    file = reader.open(paths, spec, taken, [raw for raw, _ in wanted.values()])
+    return file, columns | {name: x for name, x in wanted.items() if x[0] in file.names}
 
 
 def _as_long(rows: pl.DataFrame, spec: dict[str, Any]) -> pl.DataFrame:
@@ -131,13 +137,13 @@ def _as_long(rows: pl.DataFrame, spec: dict[str, Any]) -> pl.DataFrame:
 
 def _static(path: Path, rows: pl.DataFrame) -> pl.DataFrame:
     """They count as known from the start, so one that changes later would leak."""
-    changing = rows.filter(pl.col("value").n_unique().over("subject_id", "concept") > 1)
+    changing = rows.filter(pl.col("value").n_unique().over(*_OF_A_STAY) > 1)
     if changing.height:
         raise UserError(
             f"{path}: the static column {changing[0, 'concept']} differs between one person's "
             "rows. Read it under `values` in an events file, where it has a time."
         )
-    is_first = pl.struct("subject_id", "concept").is_first_distinct()
+    is_first = pl.struct(*_OF_A_STAY).is_first_distinct()
     return rows.with_columns(problem=pl.when(~is_first).then(pl.lit("repeated")))
 
 
@@ -185,15 +191,32 @@ def _loosely(name: str) -> str:
 
 class _People:
     def __init__(self, staged: pl.DataFrame) -> None:
-        self.stay_ids = staged.select(pl.col("subject_id").cast(pl.String), "stay_id")
+        stays = staged.select(pl.col("subject_id").cast(pl.String), "stay_id", since="intime")
+        self.stay_ids = stays.unique("subject_id", keep="first").drop("since")
+        later = stays.filter(~pl.col("subject_id").is_first_distinct())
+        self.later_stays = later.rename({"stay_id": "later"}).sort("since")
         self.matched = self.unmatched = 0
 
     @cached_property
     def normal_ids(self) -> pl.Series:
         return self.stay_ids.select(_normal(pl.col("subject_id"))).to_series()
 
-    def joined(self, path: Path, rows: pl.DataFrame) -> pl.DataFrame:
+    def placed(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Each in the person's latest stay that had begun by then, or else in their first."""
         rows = rows.join(self.stay_ids, on="subject_id", how="left", maintain_order="left")
+        time = next((name for name in ("time", "intime") if name in rows), None)
+        if self.later_stays.is_empty() or not time:
+            return rows
+        timed = rows.with_columns(since=times.earliest(pl.col(time)).fill_null(datetime.min))
+        timed = timed.with_row_index().sort("since")
+        timed = timed.join_asof(
+            self.later_stays, on="since", by="subject_id", check_sortedness=False
+        )
+        return timed.sort("index").with_columns(stay_id=pl.coalesce("later", "stay_id"))[
+            rows.columns
+        ]
+
+    def checked(self, path: Path, rows: pl.DataFrame) -> pl.DataFrame:
         if not rows["stay_id"].has_nulls():
             self.matched += rows.height
             return rows

@@ -56,6 +56,13 @@ def training_examples(partition: Path) -> pl.DataFrame:
     return pl.read_parquet(partition, glob=False).filter(split="train")
 
 
+def is_case(examples: pl.DataFrame) -> pl.Series:
+    """Whether each has the outcome or, for a number, is above the median."""
+    if "number" in examples:
+        return examples["number"] > examples["number"].median()
+    return examples["label"].eq_missing(1)
+
+
 def _given_splits(people: pl.DataFrame, split: Split) -> dict[str, str]:
     """By group, for the groups whose people are not drawn."""
     groups = people["group"].drop_nulls().unique().sort().to_list()

@@ -1,11 +1,11 @@
--- One row per person, whose one stay begins at `intime` or else at their first event. Key: stay_id.
+-- One row per stay, which begins at `intime` or else at its first event. Key: stay_id.
 SELECT
     subject_id,
     stay_id,
     stay_id AS admission_id,
     coalesce(raw_patients.intime, first_event) AS intime,
     raw_patients.outtime,
-    NULL::TIMESTAMP AS discharged_at,
+    discharged AS discharged_at,
     died AS died_in_hospital,
     NULL::BOOLEAN AS died_in_unit,
     NULL::BOOLEAN AS died_in_30_days,

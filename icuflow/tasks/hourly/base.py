@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
+from icuflow.outcomes.binary import BINARY
 from icuflow.pipeline.step_settings import Alarms, Query, Wording
 from icuflow.store.step import Step, call, paths
 from icuflow.store.wiring import unimported
@@ -25,7 +26,7 @@ class HourlyTask(IcuTask):
     ALSO_USUAL: ClassVar = ("hours_before_icu",)
     COMPARATORS: ClassVar = {name: name for name in ("sofa", "news2", "qsofa", "sirs")}
 
-    models: Names = Field(("logistic", "lightgbm", "gru"), min_length=1)
+    models: Names = Field(("lightgbm", "gru"), min_length=1)
     window_hours: int = Field(24, ge=1, le=336)
     bin_hours: Literal[1] = 1
     look_back_hours: float = Field(6, ge=0, le=336)
@@ -72,6 +73,7 @@ class HourlyTask(IcuTask):
         settings = {"from_hour", "until_hour", "gap_hours", "min_stay_hours", "unit_type"}
         parameters: dict[str, Any] = self.model_dump(include=settings) | {
             "min_age": min_age,
+            "hours_past_event": self.hours_past_event * has_labels,
             "states": source.states,
             "has_labels": has_labels,
             "is_cut": source.settings.traits.has_cut_records,
@@ -90,6 +92,7 @@ class HourlyTask(IcuTask):
                 "reach_hours": self.gap_hours + self.horizon_hours,
                 "window_hours": self.window_hours,
                 "has_labels": has_labels,
+                "is_number": self.OUTCOME is not BINARY,
             },
             screening=planner.screening(source, "ICU stays", self.ID_COLUMNS, applying),
         )
@@ -100,14 +103,21 @@ class HourlyTask(IcuTask):
         alarms = Alarms(every_hours=self.every_hours, silence_hours=self.silence_hours)
         return plan_features(self, planner, self.look_back_hours, alarms)
 
-    def wording(self) -> Wording:
-        within = f"within {self.horizon_hours:g} hours"
+    @property
+    def question(self) -> str:
         if self.gap_hours:
             reach = self.gap_hours + self.horizon_hours
-            within = f"between {self.gap_hours:g} and {reach:g} hours ahead"
+            return f"{self.event} between {self.gap_hours:g} and {reach:g} hours ahead"
+        return f"{self.event} within {self.horizon_hours:g} hours"
+
+    @property
+    def hours_past_event(self) -> int:
+        return 0
+
+    def wording(self) -> Wording:
         every = "every hour" if self.every_hours == 1 else f"every {self.every_hours} hours"
         return Wording(
-            question=f"{self.event} {within}, predicted {every}",
+            question=f"{self.question}, predicted {every}",
             cohort=self.which_stays,
             inputs="the hour since admission, "
             + self.inputs_over(f"the stay so far, in windows of {self.window_hours} hours"),
@@ -116,7 +126,7 @@ class HourlyTask(IcuTask):
 
     def remarks(self, sources: list[PlannedSource]) -> list[str]:
         return [
-            f"Predictions ran from hour {self.from_hour} to {self.until_hour}, until the event or "
-            "the end of the stay in the unit.",
+            f"Predictions ran from hour {self.from_hour} to {self.until_hour}, while the person "
+            "was in the unit.",
             CENSORING,
         ]

@@ -14,6 +14,7 @@ from icuflow.pipeline.step_settings import Query, Screening
 from icuflow.store.step import Build, Summary
 
 _hour, _to_event = pl.col("hour"), pl.col("hours_to_event")
+_NO_LABEL = pl.lit(None, pl.Int8)
 
 
 class Timing(TypedDict):
@@ -23,6 +24,8 @@ class Timing(TypedDict):
     """From a prediction to the end of its horizon."""
     window_hours: int
     has_labels: bool
+    is_number: bool
+    """If so, the label is the time to the event, up to the reach."""
 
 
 def build_hours(
@@ -44,7 +47,7 @@ def build_hours(
     predicted_at = pl.col("intime") + pl.duration(hours=_hour, time_unit="us")
     rows = rows.sort("stay_id", "hour").select(
         *("subject_id", "stay_id", "hour", "age", "sex", "unit_type", "group"),
-        *("label", "weight", "gain", "hours_to_event"),
+        *("label", "weight", "gain", "hours_to_event", *["number"] * ("number" in rows)),
         example_id=pl.int_range(pl.len()),
         predicted_at=predicted_at,
         window_start=predicted_at - pl.duration(hours=timing["window_hours"], time_unit="us"),
@@ -60,7 +63,7 @@ def _labelled(stays: pl.DataFrame, timing: Timing) -> pl.DataFrame:
         hours_to_event=pl.col("event_hour") - _hour, gain=pl.lit(None, pl.Float64)
     )
     if not timing["has_labels"]:
-        return rows.with_columns(label=pl.lit(None, pl.Int8), weight=1.0)
+        return rows.with_columns(label=_NO_LABEL, weight=1.0)
     seen = pl.col("seen_until") - _hour
     is_negative = pl.col("is_settled") | _to_event.is_not_null() | (seen >= reach)
     label = pl.when(_to_event <= reach).then(1).when(is_negative).then(0).cast(pl.Int8)
@@ -68,7 +71,8 @@ def _labelled(stays: pl.DataFrame, timing: Timing) -> pl.DataFrame:
     weights = censoring_weights(rows["followed"].to_numpy(), rows["label"].is_null().to_numpy())
     if not len(weights):
         raise UserError("The cohort is empty: every record ends before any outcome is known.")
-    return rows.drop_nulls("label").with_columns(weight=weights)
+    rows = rows.drop_nulls("label").with_columns(weight=weights)
+    return rows.with_columns(number="followed", label=_NO_LABEL) if timing["is_number"] else rows
 
 
 def _as_given(stays: pl.DataFrame, labels: pl.DataFrame, timing: Timing) -> pl.DataFrame:

@@ -2,12 +2,12 @@
 
 from typing import Any, ClassVar, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from icuflow.errors import UserError
 from icuflow.pipeline.concepts.dictionary import available
 from icuflow.pipeline.settings import Name
-from icuflow.pipeline.step_settings import Query
+from icuflow.pipeline.step_settings import Query, Wording
 from icuflow.tasks.hourly.base import HourlyTask
 from icuflow.tasks.planner import PlannedSource, TaskPlanner
 
@@ -19,11 +19,14 @@ class CrossingTask(HourlyTask):
     concept: Name
     at_least: float | None = None
     below: float | None = None
+    after_onset_hours: int = Field(0, ge=0, le=10_000)
 
     @model_validator(mode="after")
     def _has_one_bound(self) -> Self:
         if (self.at_least is None) == (self.below is None):
             raise ValueError("give either at_least or below")
+        if self.gap_hours and self.after_onset_hours:
+            raise ValueError("give either gap_hours or after_onset_hours")
         return self
 
     @property
@@ -32,6 +35,21 @@ class CrossingTask(HourlyTask):
             f"below {self.below:g}" if self.at_least is None else f"of at least {self.at_least:g}"
         )
         return f"A first {self.concept} {bound}"
+
+    @property
+    def hours_past_event(self) -> int:
+        return self.after_onset_hours
+
+    def wording(self) -> Wording:
+        warning = (
+            f"The {self.after_onset_hours} hours after an onset count as positive examples, so "
+            "these figures are partly for recognising what has already happened."
+        )
+        return super().wording() | {"warning": warning if self.after_onset_hours else None}
+
+    def remarks(self, sources: list[PlannedSource]) -> list[str]:
+        ending = "Examples ended at the onset. Leaving the unit or dying first was no event."
+        return super().remarks(sources) + [ending] * (not self.after_onset_hours)
 
     @classmethod
     def concepts_of_cohort(cls, settings: dict[str, Any]) -> set[str]:

@@ -38,7 +38,7 @@ SELECT
     treated_hour,
     seen_until,
     coalesce(is_settled, left_at IS NOT NULL) AS is_settled,
-    least(last_in_unit, ceil(ends_before) - 1, $until_hour)::BIGINT AS last_hour,
+    least(last_in_unit, ceil(ends_before) - 1 + $hours_past_event, $until_hour)::BIGINT AS last_hour,
     is_step_down AS fails_step_down,
     NOT is_chosen AS fails_not_chosen,
     position > 1 AS fails_not_first,

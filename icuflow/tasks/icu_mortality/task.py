@@ -1,6 +1,5 @@
 """The settings and steps of an `icu-mortality` task."""
 
-import re
 from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self
 
@@ -92,9 +91,8 @@ class MortalityTask(IcuTask):
         return usual if self.min_stay_hours is None else self.min_stay_hours
 
     @property
-    def named_by_label(self) -> set[str]:
-        quoted = set(re.findall(r"'([\w-]+)'", self.label_sql or ""))
-        return quoted - {*(self.concepts or ()), *self.trusted_inputs}
+    def label_query(self) -> str | None:
+        return self.label_sql
 
     @property
     def own_queries(self) -> list[str | None]:

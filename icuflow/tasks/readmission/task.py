@@ -23,10 +23,12 @@ class ReadmissionTask(IcuTask):
 
     def plan_examples(self, planner: TaskPlanner, source: PlannedSource) -> Step:
         traits, min_age = source.settings.traits, planner.min_age(source)
-        if source.has_labels and "icu" not in traits.outcomes:
+        has_discharges = "icu" in traits.outcomes or source.settings.patients.discharged
+        if source.has_labels and not has_discharges:
             raise UserError(
                 f"tasks.{planner.name}: {traits.title} does not record what follows a stay in the "
-                "unit: later stays, and the discharge from hospital."
+                "unit: later stays, and the discharge from hospital. A table names the latter's "
+                "column with patients.discharged."
             )
         chosen = self.selection(planner, source) if source.has_labels else None
         rules = self.rules_of_stays(source, min_age) | {

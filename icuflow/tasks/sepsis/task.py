@@ -7,7 +7,10 @@ from icuflow.pipeline.step_settings import Query
 from icuflow.tasks.hourly.onsets import CrossingTask
 from icuflow.tasks.planner import PlannedSource, TaskPlanner
 
-_SET_BY_GIVEN_LABELS = ("from_hour", "until_hour", "every_hours", "horizon_hours", "gap_hours")
+_SET_BY_GIVEN_LABELS = (
+    *("from_hour", "until_hour", "every_hours"),
+    *("horizon_hours", "gap_hours", "after_onset_hours"),
+)
 
 
 class SepsisTask(CrossingTask):

@@ -1,0 +1,1 @@
+"""The hours left in the unit, predicted at every hour."""
