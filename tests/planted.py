@@ -27,7 +27,7 @@ def planted(representation, stays=300):
     means = (values * mask).sum(dim=1) / counts
     if representation == "summary":
         inputs = Summaries(static, means, torch.tensor([torch.nan]))
-    elif representation == "hourly":
+    elif representation in ("hourly", "history"):
         inputs = Hourly.of(static, values * mask, mask)
     else:
         stay, variable, hour = mask.mT.nonzero().T
@@ -55,4 +55,6 @@ def fitted(name, fit, **settings):
 
 
 def quick(name):
-    return {} if Entry("classifiers", name).representation == "summary" else QUICK
+    # A model of the history has to learn to carry the first step's signal to the last.
+    others = {"summary": {}, "history": QUICK | {"epochs": 12}}
+    return others.get(Entry("classifiers", name).representation, QUICK)

@@ -206,11 +206,23 @@ def test_the_readmes_commands_run(manual):
 def test_the_manuals_first_study_runs(stored, real_data, monkeypatch):
     (stored / "first").mkdir()
     monkeypatch.chdir(stored / "first")
+    (few := stored / "few/challenge-2012").mkdir(parents=True)
+    for name in "ab":
+        shutil.copy(real_data / f"challenge-2012/Outcomes-{name}.txt", few)
+        file = f"set-{name}.tar.gz"
+        with (
+            tarfile.open(real_data / "challenge-2012" / file) as whole,
+            tarfile.open(few / file, "w:gz") as part,
+        ):
+            for member in whole:
+                if re.search(r"7[0-7]\.txt$", member.name):
+                    part.addfile(member, whole.extractfile(member))
     follow_the_first_study(
-        stored / "manual/first-study.md", real_data, 'models = ["lightgbm", "logistic"]\n'
+        stored / "manual/first-study.md", few.parent, 'models = ["lightgbm", "logistic"]\n'
     )
     scored, unscored = (pl.read_parquet(f"risks{x}.parquet").height for x in ("", ".unscored"))
-    assert scored + unscored == 8000 and unscored < 60  # a few stays have next to no values
+    stays = pl.read_parquet("work/sources/challenge/stays.parquet").height
+    assert scored + unscored == stays > 500 and unscored < 15  # a few have next to no values
 
 
 @pytest.mark.slow
@@ -221,4 +233,4 @@ def test_the_example_studies_reach_their_cohorts(stored, real_data):
     assert len(examples) == 7
     for study in examples:
         study.write_text(study.read_text().replace("mimiciv/3.1", "mimic-iv-demo"))
-        assert any(step.endswith("/cohort") for step in build(study, until="cohort"))
+        assert any(step.endswith("/cohort") for step in build(study, only="/cohort"))

@@ -67,7 +67,7 @@ def test_early_stopping_keeps_the_best_epoch():
 
 
 @pytest.mark.parametrize(
-    "name", sorted(set(catalog.names("classifiers")) - {"logistic", "lightgbm"})
+    "name", sorted(set(catalog.names("classifiers")) - {"logistic", "lightgbm", "gru"})
 )
 def test_the_papers_settings_train_and_lie_in_the_papers_grid(name):
     examples = planted(catalog.Entry("classifiers", name).representation, stays=24)

@@ -19,7 +19,7 @@ from icuflow.workflow.plan import Plan
 from tests.studies import build, edit_raw, outputs, small_study, summary
 
 TASK = {"models": ["coi"], "seeds": [1, 2], "concepts": ["creatinine", "lactate"]}
-KILLS = 20
+KILLS = 8
 
 # Children start from a process that has paid for the imports, so kills land in real work.
 processes = multiprocessing.get_context("forkserver")

@@ -54,14 +54,7 @@ with unimported():
 call(copy_output, origin="a")
 call(copy_output, original=3)
 """)
-    command = [
-        sys.executable,
-        "-m",
-        "mypy",
-        "--cache-dir",
-        tmp_path / "cache",
-        tmp_path / "plan.py",
-    ]
+    command = [sys.executable, "-m", "mypy", tmp_path / "plan.py"]
     said = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
     for mistake in ('attribute "write_nothing"', 'argument "origin"', 'incompatible type "int"'):
         assert mistake in said

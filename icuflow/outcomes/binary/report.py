@@ -39,7 +39,7 @@ def _performance(results: Results, source: str) -> Blocks:
     ]
     if (curves := results.of("curves", source)).is_empty():
         return blocks
-    caption = "Net benefit is true positives less weighted false ones, per patient."
+    caption = "Net benefit is true positives less weighted false ones, per prediction."
     points = results.of("operating_points", source, [results.lead]).with_columns(
         threshold=pl.col("threshold").round(3).cast(pl.String)
         + pl.when("is_best_f1").then(pl.lit(f" (best {_aim(results)})")).otherwise(pl.lit(""))
