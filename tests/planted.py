@@ -55,6 +55,4 @@ def fitted(name, fit, **settings):
 
 
 def quick(name):
-    # A model of the history has to learn to carry the first step's signal to the last.
-    others = {"summary": {}, "history": QUICK | {"epochs": 12}}
-    return others.get(Entry("classifiers", name).representation, QUICK)
+    return {} if Entry("classifiers", name).representation == "summary" else QUICK

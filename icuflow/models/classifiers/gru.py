@@ -41,7 +41,7 @@ class Gru(Classifier):
         self.embed = nn.Sequential(nn.Linear(3 * example.values.shape[2], size), nn.ReLU())
         self.gru = nn.GRU(size, size, batch_first=True)
         self.output = nn.Sequential(
-            nn.Linear(size + example.static.shape[1], size),
+            nn.Linear(2 * size + example.static.shape[1], size),
             nn.ReLU(),
             nn.Dropout(settings.dropout),
             nn.Linear(size, 1),
@@ -77,6 +77,8 @@ class Gru(Classifier):
         waits = inputs.since_seen.float().log1p_().div_(3)
         features = torch.cat([inputs.values, inputs.mask.float(), waits], dim=2)
         states, _ = self.gru(self.embed(self.hide_some(features)))
+        means_so_far = states.cumsum(1) / torch.ones_like(states[:1, :, :1]).cumsum(1)
+        states = torch.cat([states, means_so_far], dim=2)
         states = (
             states[inputs.stay, inputs.step] if isinstance(inputs, Histories) else states[:, -1]
         )
