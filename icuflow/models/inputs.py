@@ -245,6 +245,8 @@ class Examples:
             return self
         probe = self.at_most(_PROBED)
         count = max(1, int(megabytes * 1e6 * len(probe) / probe.inputs.bytes))
+        if count < len(self) and self._all_inputs.shares_stays:
+            return self._of_some_stays(count, seed)
         if count >= len(self) or not keeps_cases:
             return self.at_most(count, seed)
         cases = self.label.double().sum().clamp(min=1)
@@ -256,6 +258,11 @@ class Examples:
         weight = (1 if sample.weight is None else sample.weight) / chance[rows]
         sample.weight = weight / weight.mean()
         return sample
+
+    def _of_some_stays(self, count: int, seed: int) -> "Examples":
+        stays, stay = self.for_scoring.stay.unique(return_inverse=True)
+        turn = torch.randperm(len(stays), generator=torch.Generator().manual_seed(seed))
+        return self.take((turn[stay] < count).nonzero()[:, 0])
 
     def __len__(self) -> int:
         return len(self.label)

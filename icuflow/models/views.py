@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -25,6 +25,8 @@ class View(Inputs):
     first_rows: Tensor
     """By stay."""
     window: int
+    shares_stays: ClassVar[bool] = False
+    """If so, all of a stay's examples take hardly more memory than one."""
 
     def only(self, rows: Tensor) -> Self:
         return replace(self, static=self.static[rows], stay=self.stay[rows], hour=self.hour[rows])
@@ -75,6 +77,8 @@ class Histories(Hourly):
 
 @dataclass(frozen=True)
 class HistoryView(HourlyView):
+    shares_stays = True
+
     def cut(self) -> Histories:
         shared, stay = self.stay.unique(return_inverse=True)
         ends = torch.zeros_like(shared).scatter_reduce(0, stay, self.hour, "amax")

@@ -118,6 +118,13 @@ def test_every_classifier_fits_windows(study, name, is_number):
     assert outputs.std() > 0 and alone.item() == pytest.approx(outputs[-1].item(), abs=1e-4)
 
 
+def test_a_sample_of_histories_takes_whole_stays(study):
+    examples = TensorFile(study.parent / "work/tasks/m/main/hourly.pt", "history").all
+    kept = examples.within(0.02, seed=0).inputs.stay.bincount()
+    stays = examples.within(0.02, seed=0).for_scoring.stay.unique()
+    assert 5 < len(stays) < 50 and kept.equal(examples.inputs.stay.bincount()[stays])
+
+
 def test_the_report_and_export_cover_every_hour(study, tmp_path):
     report = (study.parent / "work/tasks/m/report.html").read_text()
     assert "The baseline &#39;hour&#39;" in report and "predicted every hour" in report

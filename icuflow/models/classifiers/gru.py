@@ -14,6 +14,7 @@ from icuflow.models.inputs import Examples, Hourly
 from icuflow.models.views import Histories
 
 _HOURS_IN_A_RUN = 24
+_HOURLY_EPOCHS = 12
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class Gru(Classifier):
         if train.is_view and settings.run_length == 1:
             size = settings.batch_size * _HOURS_IN_A_RUN
             settings = replace(settings, run_length=_HOURS_IN_A_RUN, batch_size=size)
+        if train.is_view and settings.epochs == GruSettings.epochs:
+            settings = replace(settings, epochs=_HOURLY_EPOCHS)
         return super().design(settings, train, try_out)
 
     def epoch_order(self, label: Tensor) -> Tensor:

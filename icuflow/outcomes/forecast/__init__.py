@@ -20,7 +20,7 @@ FORECAST = Outcome(
         "agreement": of_a_model(
             "a bin of forecasts",
             prediction=("number", "Their mean"),
-            measured=("number", "The mean of what was measured"),
+            measured=("number", "The mean of what was measured or, for a number, its median"),
             low=("number", "Its lower quartile"),
             high=("number", "Its upper quartile"),
         )

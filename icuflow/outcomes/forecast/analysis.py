@@ -1,6 +1,7 @@
 """How forecasters are compared, and the table that only they have."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import polars as pl
 
@@ -9,19 +10,15 @@ from icuflow.pipeline.evaluation.analysis import Analysis
 from icuflow.pipeline.small_cells import FEWEST
 
 
-def _own_tables(rows: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
-    yield "agreement", _agreement(rows)
-
-
-def _agreement(rows: pl.DataFrame) -> pl.DataFrame:
+def agreement(rows: pl.DataFrame, centre: pl.Expr) -> Iterator[tuple[str, pl.DataFrame]]:
     """Measured against forecast values, in up to ten bins of the forecast."""
     bins = (pl.col("prediction").rank("ordinal") - 1) * min(10, rows.height // FEWEST) // pl.len()
     label = pl.col("label")
-    return (
+    table = (
         rows.group_by(bins.alias("bin"))
         .agg(
             pl.col("prediction").mean(),
-            measured=label.mean(),
+            measured=centre,
             low=label.quantile(0.25, "linear"),
             high=label.quantile(0.75, "linear"),
             patients=pl.col("subject_id").n_unique(),
@@ -30,6 +27,7 @@ def _agreement(rows: pl.DataFrame) -> pl.DataFrame:
         .drop("patients")
         .sort("bin")
     )
+    yield "agreement", table
 
 
 ANALYSIS = Analysis(
@@ -38,5 +36,5 @@ ANALYSIS = Analysis(
     is_lower_better=True,
     smallest_count=pl.col("subject_id").n_unique(),
     has_a_row_each=False,
-    own_tables=_own_tables,
+    own_tables=partial(agreement, centre=pl.col("label").mean()),
 )

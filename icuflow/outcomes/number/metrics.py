@@ -1,6 +1,7 @@
 """A number's errors beside those of the median, and the coverage of its intervals."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -26,4 +27,9 @@ def number_metrics(predictions: pl.DataFrame) -> pl.DataFrame:
     return with_notes(number_measure, METRICS, predictions, "no patients")
 
 
-ANALYSIS = replace(analysis.ANALYSIS, measure=number_measure, has_a_row_each=True)
+ANALYSIS = replace(
+    analysis.ANALYSIS,
+    measure=number_measure,
+    has_a_row_each=True,
+    own_tables=partial(analysis.agreement, centre=pl.col("label").median()),
+)

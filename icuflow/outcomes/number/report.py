@@ -19,7 +19,9 @@ def _performance(results: Results, source: str) -> Blocks:
         forecast_figures.agreement(panel, rows, results.lead)
         panel.set(title="Agreement", xlabel="Predicted", ylabel="True")
         figures.diagonal(panel, through=rows["prediction"].to_numpy().mean())
-        caption = f"Of {results.lead}. Dots are the true numbers' means, and bars their quartiles."
+        caption = (
+            f"Of {results.lead}. Dots are the true numbers' medians, and bars their quartiles."
+        )
         blocks.append(Figure(f"{source}-agreement", caption, drawing))
     return blocks
 
@@ -33,7 +35,7 @@ def _calibration(results: Results, bundles: Bundles) -> list[str]:
 
 
 PRESENTATION = Presentation(
-    cards=["mae", "mae_of_median", "coverage"],
+    cards=["mae", "skill", "coverage"],
     pattern=".2f",
     compared=["mae", "skill"],
     by_subgroup=["mae", "skill", "coverage"],
