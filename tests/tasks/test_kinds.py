@@ -6,6 +6,7 @@ import shutil
 
 import polars as pl
 
+import icuflow
 from icuflow.tasks.kind import task_kinds
 from tests.studies import FEW_CONCEPTS, ROOT, blocks, build, cli, small_study, table
 
@@ -71,3 +72,19 @@ def test_tasks_share_a_daily_table_if_they_ask_for_the_same(tmp_path, synthetic)
     assert built == ["sources/main/daily", "sources/main/daily_2"]
     a, b, c = (table(study, f"tasks/{name}/main/daily") for name in tasks)
     assert a.equals(b) and not a.equals(c)
+
+
+def test_the_loader_serves_the_kidney_tasks(tmp_path, synthetic):
+    usual = {"source": "main", "concepts": ["creatinine", "egfr"]}
+    tasks = {
+        "days": {"kind": "kidney-forecast", "history_days": 30, **usual},
+        "visits": {"kind": "kidney-failure", **usual},
+    }
+    build(study := small_study(tmp_path, synthetic, top={"tasks": tasks}), until="features")
+    for task, steps in (("days", 30), ("visits", 8)):
+        loaded, examples = (
+            icuflow.load_hourly(study, task),
+            table(study, f"tasks/{task}/main/examples"),
+        )
+        assert loaded.values.shape[:2] == (examples.height, steps) and loaded.stay_id is None
+        assert loaded.subject_id == examples["subject_id"].to_list()
