@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -23,6 +24,9 @@ _LARGE = 500_000
 _SECONDS_BETWEEN_LOOKS = 0.5
 # By default glibc hands each large tensor back to the system, and the next step pays for its pages.
 _KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+
+# After a fit, loky replaces a worker whose memory has grown. It warns, though nothing is lost.
+warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
 
 _idle: list[ProcessPoolExecutor] = []
 """Kept from step to step, since a process takes seconds to import torch."""
